@@ -1,0 +1,49 @@
+"""What a node asks of its driver, to be carried out in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from peerd.core.events import Event
+from peerd.wire.messages import Message
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """`upkeep` marks heartbeats and a root's probes for islands, which are counted apart from other messages."""
+
+    link: int
+    message: Message
+    upkeep: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Dial:
+    """Resolve the address afresh and open a link to every record, within `limits.HANDSHAKE_SECONDS`."""
+
+    address: str
+
+
+@dataclass(frozen=True, slots=True)
+class Close:
+    """Close after what was sent. The node has forgotten the link, and ignores further inputs about it."""
+
+    link: int
+
+
+@dataclass(frozen=True, slots=True)
+class RunJob:
+    """Call `work` off the event loop, and give its result back as `JobDone`."""
+
+    job: int
+    work: Callable[[], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """Every `Ask…` input gets one, in bounded time. `result` is None if the tree changed under the question."""
+
+    request: int
+    result: object
+
+
+Effect = Send | Dial | Close | RunJob | Answer | Event

@@ -1,0 +1,122 @@
+"""What a driver tells a node. Links are numbered by the driver, which never uses a number twice."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peerd.model import Model
+from peerd.numerics import Floats
+from peerd.wire.messages import Message
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """`next_deadline()` has come. Early or extra ticks do no harm."""
+
+
+@dataclass(frozen=True, slots=True)
+class Points:
+    """Accepted points, (n, dim), in the user's units. The node copies them."""
+
+    rows: NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """A link is ready for frames. `host` is the other end's; `dialled` is the `Dial` address, if this end dialled."""
+
+    link: int
+    host: str
+    dialled: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DialEnded:
+    """Follows every `Dial`, after its `Opened`s. `failed`: the name did not resolve, or some record did not answer."""
+
+    address: str
+    failed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    link: int
+    message: Message
+
+
+@dataclass(frozen=True, slots=True)
+class Receiving:
+    """Part of a frame has arrived. On a slow link that shows life, as a heartbeat would."""
+
+    link: int
+
+
+@dataclass(frozen=True, slots=True)
+class Congested:
+    """The link's send buffer is over its high-water mark, or has drained. Reports wait, so only the newest is sent."""
+
+    link: int
+    congested: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Closed:
+    link: int
+    reason: str = "the connection closed"
+
+
+@dataclass(frozen=True, slots=True)
+class JobDone:
+    job: int
+    result: object
+
+
+@dataclass(frozen=True, slots=True)
+class ClockSet:
+    """Wall time is now `now + offset`. It only dates models and events; every timer runs on `now`."""
+
+    offset: float
+
+
+@dataclass(frozen=True, slots=True)
+class Restore:
+    """A checkpoint, given before any other input.
+
+    `rows` are in scaled units, oldest first. `ages` gives (number of rows, their age) for consecutive runs of them.
+    """
+
+    rows: Floats
+    ages: Sequence[tuple[int, float]]
+    models: Mapping[Literal["mean", "kmeans"], Model]
+
+
+@dataclass(frozen=True, slots=True)
+class AskRebuild:
+    """Answered with True once the new models are here, or False if no window holds a point."""
+
+    request: int
+
+
+@dataclass(frozen=True, slots=True)
+class AskTree:
+    """Answered with a tuple of `wire.messages.Entry`."""
+
+    request: int
+
+
+@dataclass(frozen=True, slots=True)
+class AskClusters:
+    """Answered with `snapshot.Clusters`: the whole network's micro-clusters in k groups."""
+
+    request: int
+    k: int
+    horizon: float | None
+
+
+Ask = AskRebuild | AskTree | AskClusters
+Input = (
+    Tick | Points | Opened | DialEnded | Received | Receiving | Congested | Closed | JobDone | ClockSet | Restore | Ask
+)

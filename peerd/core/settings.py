@@ -1,0 +1,41 @@
+"""What a node needs to know, already checked. Durations are seconds."""
+
+from dataclasses import dataclass, field
+
+from peerd.model import Terms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    name: str = "peer"
+    cluster: str = "peerd"
+    fields: tuple[str, ...]
+    scale: tuple[float, ...] | None = None  # None: 1 for each field.
+
+    terms: Terms = field(default_factory=Terms)
+    window: int = 2000
+    max_age: float | None = None
+    tau: float = 1.0
+    bucket: float = 0.1
+    sample: int | None = None  # None: by k.
+    refine: int = 4
+    refresh: float = 600.0  # 0: never.
+    threshold: float | None = None
+    reference: tuple[float, ...] | None = None  # In the user's units. None: the origin.
+
+    # "HOST:PORT"; ":PORT" for whichever host a neighbour sees this peer at; None if it cannot be dialled.
+    address: str | None = None
+    join: tuple[str, ...] = ()
+    parent: str | None = None
+    tier: int = 100
+    fanout: int = 8
+    heartbeat: float = 2.0
+    expect_peers: int | None = None
+
+    @property
+    def dim(self) -> int:
+        return len(self.fields)
+
+    @property
+    def divisors(self) -> tuple[float, ...]:
+        return self.scale or (1.0,) * self.dim

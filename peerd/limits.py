@@ -1,0 +1,49 @@
+"""Every bound on sizes, counts and waits, each with its reason."""
+
+MIB = 1 << 20
+
+# Points and models
+MAX_VALUE = 1e30  # Squares of such values, summed over any window, stay far from overflow.
+MIN_SCALE = 1e-30  # The same must hold after dividing by the scale.
+MAX_DIM = 8192  # Twice the widest common embedding.
+MAX_K = 1024  # The root compares all pairs of centroids.
+MAX_MODEL_VALUES = 1 << 19  # k × dimensions. A model, and a sample of four points a centroid, must fit a frame.
+MAX_WINDOW_VALUES = 1 << 29  # window × dimensions: 4 GiB of float64.
+MAX_SAMPLE_VALUES = 1 << 21  # sample × dimensions: 16 MiB, half a frame.
+MAX_NAME_CHARS = 256  # Names of peers, clusters and fields, and addresses, all travel in frames.
+MAX_ARRIVALS = 1024  # Arrival times kept for `max_age`, so a point leaves at most 0.1% of that age late.
+
+# Ingest and HTTP
+MAX_LINE_BYTES = MIB  # A JSON object with MAX_DIM named fields fits.
+MAX_VALUE_BYTES = 16 * MIB  # One msgpack value, such as a batch. Larger batches are no faster.
+MAX_NESTING = 32  # Records are flat. This leaves room for metadata beside the fields.
+MAX_BODY_BYTES = 64 * MIB  # A request body that must be held whole: a JSON array, or the points to predict.
+MAX_RECEIPT_ERRORS = 10  # Enough to see a pattern; the rest are counted.
+MAX_INGEST_CONNECTIONS = 2048  # Each may hold one unfinished line or value.
+MAX_INGEST_BUFFERED_BYTES = 256 * MIB  # Unfinished lines and values over all connections.
+MAX_HTTP_CONNECTIONS = 512  # Dashboards, scrapers and senders together.
+MAX_EVENT_STREAMS = 64  # Each has a queue of its own.
+MAX_QUEUED_EVENTS = 256  # A reader this far behind is cut off, and can reconnect.
+TOKEN_SECONDS = 10.0  # A connection that has shown no token by then gives up its place.
+
+# Links between peers
+MAX_FRAME_BYTES = 32 * MIB  # The largest sample or model, with room to spare.
+MAX_SEND_QUEUE_BYTES = 64 * MIB  # Two full frames. A neighbour further behind is not reading.
+MAX_LINKS = 4096  # A whole large network may dial one address in the same second.
+HANDSHAKE_SECONDS = 5.0  # TCP, TLS and the greeting take five round trips: a second each is allowed.
+MISSED_HEARTBEATS = 3  # One late heartbeat is a busy machine; three are a dead one.
+
+# The tree
+MAX_FANOUT = 1024  # A parent keeps a ledger and a socket for each child.
+MAX_DEPTH = 4096  # Only a pinned chain gets deep. Its path must fit a frame.
+MAX_REDIRECTS = 16  # Twice the depth of a tree of 3,000 peers.
+MAX_JOIN = 256  # Addresses that travel to the root, which dials them all.
+MEMBERS_IN_MIND = 16  # Were half the network to die, all of these would be among them once in 65,000 times.
+MAX_CONTACTS = 64  # Former neighbours and members that a root keeps dialling.
+MAX_DIALS = 16  # Dials under way at once.
+
+# Waves and jobs
+MAX_WAVES = 64  # Open at one peer at once. Further ones are answered with nothing.
+WAVE_SECONDS = 60.0  # Beyond the time to notice a dead link; a slow job on a large window needs it.
+WAVES_IN_MIND = 1024  # Ids kept so that a peer that moves in mid-wave answers once.
+INLINE_WORK = 1 << 22  # Arithmetic steps, a few milliseconds' worth. More becomes a job on the worker thread.
