@@ -1,12 +1,16 @@
 """The model that all peers share: centroids with stable ids, in scaled units. The mean is a model with one centroid."""
 
+import itertools
+import math
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
 
 from peerd import limits
+from peerd.errors import ProtocolError
 from peerd.numerics import Floats
+from peerd.numerics.matching import match
 
 RuleName = Literal["rootward", "symmetric"]
 Fit = Literal["overall", "each"]
@@ -56,4 +60,34 @@ class Model(Struct, frozen=True, array_like=True, eq=False):
     @property
     def radius(self) -> float:
         """The mean distance from a point to its centroid."""
-        return float(np.dot(self.radii, self.shares))
+        return math.fsum(self.radii * self.shares)
+
+    def check(self, dim: int, k: int | None = None) -> None:
+        """Raise ProtocolError unless the parts of a model from elsewhere fit together."""
+        k = len(self.ids) if k is None else k
+        arrays = self.centers, self.radii, self.shares
+        if not (
+            0 < k == len(self.ids) <= self.terms.k
+            and [array.shape for array in arrays] == [(k, dim), (k,), (k,)]
+            and all(array.dtype == float for array in arrays)
+            and min(self.radii.min(), self.shares.min()) >= 0
+            and abs(self.shares.sum() - 1) < 1e-6
+        ):
+            raise ProtocolError("a model's parts do not fit together")
+
+
+def epsilon_for(terms: Terms, centers: Floats, radii: Floats, shares: Floats) -> float:
+    """ε as the terms set it, but never under what rounding the centroids can cost."""
+    grains = np.spacing(np.abs(centers).max(axis=1)) * math.sqrt(centers.shape[1])
+    # A cluster of identical points has an exact centroid, so one wild reading with its own cluster adds nothing here.
+    rounding = math.sqrt(math.fsum(shares * np.minimum(grains, radii) ** 2))
+    wanted = terms.epsilon or terms.tolerance * math.fsum(radii * shares)
+    return min(max(wanted, 16 * rounding, float(grains.min()), 1e-90), 1e100)
+
+
+def inherit_ids(previous: Model | None, centers: Floats, next_id: int) -> tuple[tuple[int, ...], int]:
+    """Ids for new centroids, and the next free id. One within twice an old cluster's radius may take that one's id."""
+    pairs = match(previous.centers, np.maximum(2 * previous.radii, previous.epsilon), centers) if previous else {}
+    fresh = itertools.count(next_id)
+    ids = tuple(previous.ids[pairs[row]] if previous and row in pairs else next(fresh) for row in range(len(centers)))
+    return ids, next(fresh)

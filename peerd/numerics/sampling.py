@@ -1,0 +1,62 @@
+"""A few weighted points that stand for many. Their weights always add up to the weight of what they stand for."""
+
+import numpy as np
+
+from peerd.numerics import Floats, Indices
+from peerd.numerics.assign import Centroids
+
+ROUNDS = 3  # Each round of seeds sees which points the rounds before left far away.
+THINNED = 16  # Points a cell that are worth assigning. A larger window is thinned to this first.
+
+
+def uniform(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The paper's sample: drawn with replacement, in proportion to weight. A point drawn twice is listed once."""
+    if len(points) <= size:
+        return points.copy(), weights
+    counts = rng.multinomial(size, weights / weights.sum())
+    return points[counts > 0], counts[counts > 0] * (weights.sum() / size)
+
+
+def condense(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """At most `size` cells, each as its mean and weight. Seeds are drawn by distance, so a far cluster gets one."""
+    if len(points) <= size:
+        return points.copy(), weights
+    if len(points) > 4 * THINNED * size:
+        points, weights = _thin(points, weights, THINNED * size, rng)
+
+    seeds = _draw(weights, -(-size // ROUNDS), rng)
+    labels, distances = Centroids(points[seeds]).nearest(points)
+    for rounds_left in range(ROUNDS - 1, 0, -1):
+        more = _draw(weights * distances**2, (size - len(seeds)) // rounds_left, rng)
+        if len(more):
+            nearest, closer = Centroids(points[more]).nearest(points)
+            labels = np.where(closer < distances, nearest + len(seeds), labels)
+            distances = np.minimum(closer, distances)
+            seeds = np.concatenate([seeds, more])
+
+    # Offsets from the seeds keep their digits where the points themselves are far from the origin.
+    order = np.argsort(labels, kind="stable")
+    cells, starts = np.unique(labels[order], return_index=True)
+    offsets = (points - points[seeds[labels]]) * weights[:, None]
+    totals = np.add.reduceat(weights[order], starts)
+    return points[seeds[cells]] + np.add.reduceat(offsets[order], starts) / totals[:, None], totals
+
+
+def _draw(odds: Floats, count: int, rng: np.random.Generator) -> Indices:
+    """Up to `count` different indices, by a race of exponential clocks."""
+    runners = np.flatnonzero(odds > 0)
+    if len(runners) <= count:
+        return runners
+    times = np.log(rng.exponential(size=len(runners))) - np.log(odds[runners])
+    return runners[np.argpartition(times, count)[:count]]
+
+
+def _thin(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Keep about `size` points, far ones more surely, and weigh each by how unlikely it was to be kept."""
+    _, distances = Centroids(points[rng.integers(len(points), size=32)]).nearest(points)
+    cost = weights * distances**2
+    odds = weights / weights.sum() + cost / (cost.sum() or 1)
+    chance = np.minimum(odds * (size / odds.sum()), 1)
+    kept = rng.random(len(points)) < chance
+    heavier = weights[kept] / chance[kept]
+    return points[kept], heavier * (weights.sum() / heavier.sum())

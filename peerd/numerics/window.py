@@ -1,0 +1,83 @@
+"""A peer's latest points, in scaled units.
+
+Every point has a position that counts from the peer's start. The window holds positions `start` to `end`, and the point
+at position p lives in row `p % capacity` of the ring.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peerd import limits
+from peerd.numerics import Floats
+
+
+class Window:
+    def __init__(self, capacity: int, scale: Sequence[float], max_age: float | None = None) -> None:
+        self.capacity = capacity
+        self.dim = len(scale)
+        self.ring: Floats = np.zeros((capacity, self.dim))  # The system commits its pages only as they are written.
+        self.start = 0
+        self.end = 0
+        self._scale = None if all(divisor == 1 for divisor in scale) else np.array(scale, dtype=float)
+        self._max_age = max_age
+        # Runs of points that leave together: (position after the last, first arrival, last arrival).
+        self._runs: deque[tuple[int, float, float]] = deque()
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+    def add(self, rows: NDArray[np.floating[Any]], now: float, *, scaled: bool = False) -> None:
+        self.end += len(rows)
+        self.start = max(self.start, self.end - self.capacity)
+        rows = rows[-self.capacity :]
+        for span in self.spans(self.end - len(rows), self.end):
+            size = span.stop - span.start
+            if scaled or self._scale is None:
+                self.ring[span] = rows[:size]
+            else:
+                np.divide(rows[:size], self._scale, out=self.ring[span])
+            rows = rows[size:]
+
+        grain = math.inf if self._max_age is None else self._max_age / limits.MAX_ARRIVALS
+        first = self._runs.pop()[1] if self._runs and now - self._runs[-1][1] < grain else now
+        self._runs.append((self.end, first, now))
+        while self._runs and self._runs[0][0] <= self.start:
+            self._runs.popleft()
+
+    def next_expiry(self) -> float:
+        return self._runs[0][2] + self._max_age if self._runs and self._max_age is not None else math.inf
+
+    def expire(self, now: float) -> None:
+        while self.next_expiry() <= now:
+            self.start = self._runs.popleft()[0]
+
+    def spans(self, lo: int, hi: int) -> list[slice]:
+        """The ring's rows for positions `lo` to `hi`, oldest first."""
+        first = lo % self.capacity
+        last = first + hi - lo
+        if last <= self.capacity:
+            return [slice(first, last)]
+        return [slice(first, self.capacity), slice(0, last - self.capacity)]
+
+    def read(self, lo: int, hi: int) -> Floats:
+        return np.concatenate([self.ring[span] for span in self.spans(lo, hi)])
+
+    def recent(self, count: int) -> Floats:
+        return self.read(max(self.start, self.end - count), self.end)
+
+    def unordered(self) -> Floats:
+        """Every point, without a copy where the ring allows. Later arrivals may overwrite rows of it."""
+        if len(self) == self.capacity:
+            return self.ring
+        spans = self.spans(self.start, self.end)
+        return self.ring[spans[0]] if len(spans) == 1 else self.read(self.start, self.end)
+
+    def ages(self, now: float) -> list[tuple[int, float]]:
+        """(number of points, their age) for consecutive runs, oldest first. Without `max_age` there is one run."""
+        ends = [self.start, *(end for end, _, _ in self._runs)]
+        return [(end - before, now - last) for before, (end, _, last) in zip(ends, self._runs, strict=False)]
