@@ -39,3 +39,8 @@ class Settings:
     @property
     def divisors(self) -> tuple[float, ...]:
         return self.scale or (1.0,) * self.dim
+
+    @property
+    def patience(self) -> float:
+        """How long to let the tree and the data settle before a first answer, however long τ is."""
+        return min(self.tau, 1.0)

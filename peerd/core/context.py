@@ -1,0 +1,44 @@
+"""What the parts of one node share: the settings, the time, the random numbers, and the effects gathered so far."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from peerd import limits
+from peerd.core.effects import Effect, RunJob
+from peerd.core.settings import Settings
+
+T = TypeVar("T")
+
+
+class Context:
+    def __init__(self, settings: Settings, now: float, wall: float, rng: np.random.Generator) -> None:
+        self.settings = settings
+        self.now = now
+        self.wall_offset = wall - now
+        self.rng = rng
+        self.id = int(rng.integers(1 << 53))
+        self.effects: list[Effect] = []
+        self._jobs: dict[int, Callable[[Any], None]] = {}
+        self._next_job = 0
+
+    @property
+    def wall(self) -> float:
+        return self.now + self.wall_offset
+
+    def job_rng(self) -> np.random.Generator:
+        """A generator for one job, which runs on another thread."""
+        return np.random.default_rng(self.rng.integers(1 << 63))
+
+    def compute(self, work: int, run: Callable[[], T], then: Callable[[T], None]) -> None:
+        """Call `then(run())`: at once if `work` arithmetic steps are few, else when the driver has run the job."""
+        if work <= limits.INLINE_WORK:
+            then(run())
+            return
+        self._next_job += 1
+        self._jobs[self._next_job] = then
+        self.effects.append(RunJob(self._next_job, run))
+
+    def job_done(self, job: int, result: object) -> None:
+        self._jobs.pop(job)(result)

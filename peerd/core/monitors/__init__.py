@@ -1,0 +1,1 @@
+"""Monitors hold a window against a model or a threshold, through a rule."""

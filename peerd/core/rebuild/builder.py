@@ -1,0 +1,266 @@
+"""When the root makes a new model, and how: by a nudge or by waves. Rebuilds are at least τ apart, unless asked for."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from peerd.core.bucket import Spell
+from peerd.core.context import Context
+from peerd.core.gauge import OverallGauge
+from peerd.core.rebuild import nudge
+from peerd.core.rebuild.recipe import Job, Outcome, Plan, Recipe, rebuild, reshaped, summary
+from peerd.core.rules.rule import Rule
+from peerd.core.tree.links import Link
+from peerd.core.tree.position import Position, differs
+from peerd.core.waves import Waves
+from peerd.model import Model, Reason, Terms, epsilon_for, inherit_ids
+from peerd.numerics import Floats
+from peerd.numerics.assign import COUNT, steps
+from peerd.wire.messages import Install, ModelMonitor, Nudge, RebuildQuestion, Rebuilt
+
+NUDGE_REACH = 1.0  # Of ε. A larger misfit is a shift, and gets exact sums.
+NUDGES = 32  # Between waves, which measure afresh what nudges only estimate.
+SEARCH_TRAVEL = 1.5  # Radii that the centroids may travel before the root searches for a better optimum.
+QUIET_RESERVE = 0.12
+BUSY_RESERVE = 0.3
+
+
+class Subject(Protocol):
+    """The monitor that a builder serves."""
+
+    number: ModelMonitor
+    base: Model | None
+    model: Model | None
+    based_at: float
+    rule: Rule | None
+
+    @property
+    def terms(self) -> Terms: ...
+    def install(self, message: Install) -> None: ...
+    def nudge(self, message: Nudge) -> None: ...
+    def wake(self) -> None: ...
+
+
+Waiter = tuple[Reason, Callable[[Rebuilt | None], None]]
+
+
+class Builder:
+    def __init__(self, context: Context, position: Position, waves: Waves, subject: Subject) -> None:
+        self._context, self._position, self._waves, self._subject = context, position, waves, subject
+        self._recipe: Recipe | None = None
+        self._waiters: list[Waiter] = []  # For the next rebuild.
+        self._served: list[Waiter] = []  # For the one under way.
+        self._strays: list[Model] = []
+        self._pending = Spell()
+        self._last = -math.inf
+        self._counted = 0  # The census of points when waves last set out.
+        self._built: tuple[int, int] | None = None  # The base that the following describe.
+        self._shape: Model | None = None
+        self._travel = 0.0
+        self.waiting = False
+
+    @property
+    def running(self) -> bool:
+        return self._recipe is not None
+
+    def ask(self, question: RebuildQuestion, done: Callable[[Rebuilt | None], None]) -> None:
+        subject, stray = self._subject, question.stray
+        outbid = stray is not None and subject.base is not None and subject.base.version > stray.version
+        if outbid or subject.terms.k == 0 or (question.reason == "vanished" and self.running):
+            done(Rebuilt(True))
+            return
+        self._strays += [stray] if stray else []
+        self._waiters.append((question.reason, done))
+        subject.wake()
+
+    def stand_down(self) -> None:
+        """This peer is no longer the root."""
+        waiters = self._served + self._waiters
+        self._recipe, self._served, self._waiters, self._strays = None, [], [], []
+        self._pending, self.waiting = Spell(), False
+        for _, done in waiters:
+            done(None)
+
+    def poll(self) -> float:
+        now, settings = self._context.now, self._context.settings
+        if self.running:
+            return math.inf
+        reason, wait = self._reason()
+        self.waiting = reason is not None
+        # A peer that has just lost its parent is likely to find another.
+        settled = self._position.root_since + settings.patience
+        spaced = self._last + max(settings.tau if self._subject.base else 0, settings.bucket)
+        due = max(self._pending.note(self.waiting, now) + wait, spaced, settled)
+        if reason is None:
+            fresh = settings.refresh and self._subject.base and self._position.census.points
+            return self._subject.based_at + settings.refresh if fresh else math.inf
+        if now < due and reason != "request":
+            return due
+        self._last, self._pending, self.waiting = now, Spell(), False
+        if not (reason == "drift" and self._try_nudge()):
+            self._start(reason)
+        return math.inf if self.running else now
+
+    def _reason(self) -> tuple[Reason | None, float]:
+        """Why to rebuild, and how long that must have been so."""
+        subject, settings, points = self._subject, self._context.settings, self._position.census.points
+        base = subject.base
+        if self._waiters:
+            reasons = [reason for reason, _ in self._waiters]
+            return "request" if "request" in reasons else reasons[0], 0
+        if not points:
+            return None, 0
+        if base is None:
+            return "first", settings.patience
+        if subject.rule and subject.rule.stable:
+            return "drift", 0
+        if base.terms != subject.terms:
+            return "settings", settings.patience
+        # The census is rough, so it must also have moved from what it said when the model was built.
+        if differs(points, base.points, 2) and differs(points, self._counted, 1.3):
+            return "size", settings.patience
+        if settings.refresh and self._context.now >= subject.based_at + settings.refresh:
+            return "refresh", 0
+        return None, 0
+
+    def _known(self) -> Floats | None:
+        """The table of sums over all windows, as far as reports have told it."""
+        rule = self._subject.rule
+        if rule is None or not isinstance(rule.gauge, OverallGauge) or self._context.settings.refine == 0:
+            return None
+        table = rule.gauge.table(rule.knowledge)
+        return table if table[:, COUNT].min() > 0.5 else None
+
+    def _misfit(self) -> float:
+        return self._subject.rule.misfit() if self._subject.rule else 0.0
+
+    def _try_nudge(self) -> bool:
+        subject, census, table = self._subject, self._position.census, self._known()
+        base, model, misfit = subject.base, subject.model, self._misfit()
+        if table is None or not (base and model and self._shape) or self._built != base.key:
+            return False
+        unchanged = base.terms == subject.terms and census.peers == base.peers
+        if not unchanged or differs(table[:, COUNT].sum(), base.points, 1.1) or reshaped(self._shape, table):
+            return False
+        if (
+            misfit > NUDGE_REACH * model.epsilon
+            or misfit > 0.5 * model.radius
+            or model.version - base.version >= NUDGES
+        ):
+            return False
+        if self._search_due():
+            return False
+        self._travel += misfit / model.radius
+        subject.nudge(nudge.towards(subject.number, model, table, misfit, self._context.wall))
+        return True
+
+    def _search_due(self) -> bool:
+        return self._subject.terms.k > 1 and self._travel >= SEARCH_TRAVEL
+
+    def _start(self, reason: Reason) -> None:
+        subject, misfit = self._subject, self._misfit()
+        self._served, self._waiters, strays, self._strays = self._waiters, [], self._strays, []
+        self._counted = self._position.census.points
+        # After a merge, the ids that most peers know live on.
+        known = [model for model in (subject.model, *strays) if model]
+        previous = max(known, key=lambda model: (model.peers, model.version), default=None)
+
+        start, shape, routine = None, None, False
+        if previous:
+            start = previous.centers if subject.terms.k > 1 else previous.centers[:1]
+        if previous and previous is subject.model and subject.base and reason in ("drift", "refresh", "vanished"):
+            routine = misfit <= 2 * previous.epsilon
+            self._travel += misfit / (previous.radius or previous.epsilon)
+            if reason == "drift" and previous.terms == subject.terms:
+                if (table := self._known()) is not None:
+                    start = previous.centers + steps(table)
+                ours = self._shape and self._built == subject.base.key and not self._search_due()
+                if ours and self._shape and not (table is not None and reshaped(self._shape, table)):
+                    shape = self._shape
+        thorough = previous is None or reason == "request"
+        epsilon = 0.0 if previous is None or thorough else previous.epsilon
+        plan = Plan(subject.number, subject.terms, start, shape, self._counted, thorough, epsilon, routine)
+        recipe = self._recipe = rebuild(plan, self._context.settings, self._context.job_rng())
+
+        def advance(result: Any) -> None:
+            if recipe is not self._recipe:
+                return
+            try:
+                step = recipe.send(result)
+            except StopIteration as stop:
+                self._finish(stop.value, reason, misfit, previous, known, routine)
+                return
+            if isinstance(step, Job):
+                self._context.compute(step.work, step.run, advance)
+            else:
+                self._waves.start(step, lambda wave, answer: advance((wave, answer)))
+
+        advance(None)
+
+    def _finish(
+        self,
+        outcome: Outcome | None,
+        reason: Reason,
+        misfit: float,
+        previous: Model | None,
+        known: list[Model],
+        routine: bool,
+    ) -> None:
+        subject = self._subject
+        version = 1 + max([outcome.version if outcome else 0, *(model.version for model in known)])
+        if outcome:
+            radii, shares = summary(outcome.table)
+            next_id = max((model.next_id for model in known), default=0)
+            ids, next_id = inherit_ids(previous, outcome.centers, next_id)
+            model = Model(
+                version=version,
+                builder=self._context.id,
+                built_at=self._context.wall,
+                reason=reason if previous else "first",
+                misfit=min(misfit, 1e100),
+                peers=outcome.peers,
+                points=round(outcome.table[:, COUNT].sum()),
+                terms=subject.terms,
+                epsilon=epsilon_for(subject.terms, outcome.centers, radii, shares),
+                ids=ids,
+                next_id=next_id,
+                centers=outcome.centers,
+                radii=radii,
+                shares=shares,
+            )
+            if outcome.searched or model.terms.k == 1:
+                self._shape, self._travel = model, 0.0
+            self._built = model.key
+            watched = tuple(range(len(ids))) if outcome.wave is not None and len(ids) > 1 else ()
+            reserve = BUSY_RESERVE if routine and reason != "refresh" else QUIET_RESERVE
+            subject.install(Install(subject.number, model, reserve, outcome.wave, watched))
+        elif previous and any(waiter[0] == "merge" for waiter in self._served):
+            # There is nothing to build from, but all should still hold one model.
+            subject.install(Install(subject.number, replace(previous, version=version, builder=self._context.id)))
+        self._recipe, served, self._served = None, self._served, []
+        subject.wake()
+        for _, done in served:
+            done(Rebuilt(outcome is not None))
+
+
+class RebuildWave:
+    """Carries a request to the root's builder, and its answer back."""
+
+    kind = Rebuilt
+
+    def __init__(self, builder: Builder | None, question: RebuildQuestion) -> None:
+        self._builder, self._question = builder, question
+
+    def answer(self, done: Callable[[Rebuilt | None], None]) -> None:
+        if self._builder:
+            self._builder.ask(self._question, done)
+        else:
+            done(None)
+
+    def check(self, part: Rebuilt) -> None:
+        pass
+
+    def merge(self, parts: dict[Link | None, Rebuilt], done: Callable[[Rebuilt], None]) -> None:
+        done(next(iter(parts.values())))

@@ -1,0 +1,168 @@
+"""How a peer answers the two waves of a rebuild: sums for given centroids, and a sample."""
+
+import math
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from peerd import limits
+from peerd.core.context import Context
+from peerd.core.tree.links import Link
+from peerd.errors import ProtocolError
+from peerd.numerics import Floats
+from peerd.numerics.assign import COST, COUNT, DISTANCE, Centroids, moved
+from peerd.numerics.sampling import condense, uniform
+from peerd.numerics.window import Window
+from peerd.wire.arrays import expect, narrow
+from peerd.wire.messages import Sample, SampleQuestion, Sums, SumsQuestion
+
+RELATIVE_ROUNDING = 1e-3  # Of a cluster's own size, which after a shift may be far under the asker's tolerance.
+MAX_TOTAL = 1 << 53
+
+
+def table_of(sums: Sums) -> Floats:
+    counts, means = np.array(sums.counts, dtype=float)[:, None], sums.means.astype(float)
+    table: Floats = counts * np.hstack([means[:, :-1], np.ones_like(counts), means[:, -1:] ** 2])
+    return table
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    """A sums wave as this peer saw it: the answers that came in, and the one that went out."""
+
+    centers: Floats
+    parts: dict[Link | None, Sums]
+    total: Sums
+
+    def answer_of(self, child: Link | None, centers: Floats) -> tuple[Floats, int] | None:
+        """A child's sums, or with None this subtree's, moved to `centers`; and how many peers they cover."""
+        sums = self.total if child is None else self.parts.get(child)
+        return None if sums is None else (moved(table_of(sums), centers - self.centers), sums.peers)
+
+    def witnesses(self, rows: Sequence[int], connected: Container[Link]) -> dict[Link | None, list[int]]:
+        """Hand each cluster to whichever of this peer (None) and its children held most of it, peer for peer."""
+        parts = {source: sums for source, sums in self.parts.items() if source is None or source in connected}
+        duties: dict[Link | None, list[int]] = {}
+        for row in rows:
+            density = {source: sums.counts[row] / max(sums.peers, 1) for source, sums in parts.items()}
+            duties.setdefault(max(density, key=density.__getitem__, default=None), []).append(row)
+        return duties
+
+
+class SumsWave:
+    """One exact Lloyd step over every window."""
+
+    kind = Sums
+
+    def __init__(
+        self, context: Context, window: Window, question: SumsQuestion, version: int, keep: Callable[[Count], None]
+    ) -> None:
+        self._context, self._window, self._version, self._keep = context, window, version, keep
+        self._tolerance = question.tolerance
+        self._centers = expect(question.centers, -1, window.dim)
+        if not 0 < len(self._centers) <= limits.MAX_K or self._centers.size > limits.MAX_MODEL_VALUES:
+            raise ProtocolError("a wave asks about no centroids, or too many")
+
+    def answer(self, done: Callable[[Sums | None], None]) -> None:
+        points = self._window.unordered()
+        self._context.compute(
+            len(points) * (len(self._centers) + 16) * (self._window.dim + 4),
+            lambda: Centroids(self._centers).sums(points),
+            lambda table: done(_sums(table, 1, self._version, None)),
+        )
+
+    def check(self, part: Sums) -> None:
+        means = expect(part.means, len(self._centers), self._window.dim + 2)
+        if len(part.counts) != len(means) or means[:, -2:].min() < 0 or np.abs(means).max() > 1e70:
+            raise ProtocolError("its sums cannot come from any points")
+
+    def merge(self, parts: dict[Link | None, Sums], done: Callable[[Sums], None]) -> None:
+        table = np.sum([table_of(part) for part in parts.values()], axis=0)
+        total = _sums(table, *_heads(list(parts.values())), self._tolerance)
+        self._keep(Count(self._centers, parts, total))
+        done(total)
+
+
+class SampleWave:
+    """Weighted points that stand for every window, or for whatever else `source` gives."""
+
+    kind = Sample
+
+    def __init__(
+        self,
+        context: Context,
+        question: SampleQuestion,
+        version: int,
+        source: Callable[[], tuple[Floats, Floats]] | None,
+        rows: int,
+    ) -> None:
+        """`source` runs in a job, and gives about `rows` points with their weights."""
+        self._context, self._question, self._version, self._source, self._rows = (
+            context,
+            question,
+            version,
+            source,
+            rows,
+        )
+        self._dim = context.settings.dim
+        if question.size * self._dim > limits.MAX_SAMPLE_VALUES:
+            raise ProtocolError("a wave asks for too large a sample")
+
+    def answer(self, done: Callable[[Sample | None], None]) -> None:
+        if self._source is None:
+            done(None)
+        else:
+            self._reduce(self._source, self._rows, (1, self._version), done)
+
+    def check(self, part: Sample) -> None:
+        points = expect(part.points, -1, self._dim)
+        weights = expect(part.weights, len(points))
+        if len(points) > self._question.size or not ((weights > 0) & (weights < 1e30)).all():
+            raise ProtocolError("its sample is too large, or has a weight that is not positive")
+
+    def merge(self, parts: dict[Link | None, Sample], done: Callable[[Sample], None]) -> None:
+        samples = list(parts.values())
+
+        def pooled() -> tuple[Floats, Floats]:
+            points = np.concatenate([sample.points for sample in samples], dtype=float)
+            return points, np.concatenate([sample.weights for sample in samples], dtype=float)
+
+        if len(samples) == 1:
+            done(samples[0])
+        else:
+            self._reduce(pooled, sum(len(sample.points) for sample in samples), _heads(samples), done)
+
+    def _reduce(
+        self,
+        source: Callable[[], tuple[Floats, Floats]],
+        rows: int,
+        heads: tuple[int, int],
+        done: Callable[[Sample], None],
+    ) -> None:
+        question, rng = self._question, self._context.job_rng()
+
+        def run() -> Sample:
+            points, weights = source()
+            if question.uniform:
+                points, weights = uniform(points, weights, question.size, rng)
+            else:
+                part = min(weights.sum() / question.points, 1) if question.points else 1
+                size = max(math.ceil(question.size * math.sqrt(part)), min(question.size, 16))
+                points, weights = condense(points, weights, size, rng)
+            return Sample(*heads, narrow(points, question.tolerance), narrow(weights, 0))
+
+        self._context.compute(rows * (1 if question.uniform else question.size) * (self._dim + 4), run, done)
+
+
+def _heads(parts: Sequence[Sums] | Sequence[Sample]) -> tuple[int, int]:
+    return min(sum(part.peers for part in parts), MAX_TOTAL), max(part.version for part in parts)
+
+
+def _sums(table: Floats, peers: int, version: int, tolerance: float | None) -> Sums:
+    counts = table[:, COUNT]
+    means = np.delete(table, COUNT, axis=1) / np.maximum(counts, 1)[:, None]
+    means[:, COST] = np.sqrt(means[:, COST])
+    if tolerance:
+        means = narrow(means, np.minimum(tolerance, RELATIVE_ROUNDING * means[:, DISTANCE + 1, None]))
+    return Sums(peers, version, tuple(min(int(count), MAX_TOTAL) for count in counts.tolist()), means)

@@ -1,0 +1,148 @@
+"""The waves of one rebuild, as a generator: it yields each question or job, and is sent the result."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from peerd import limits
+from peerd.core.rebuild.questions import table_of
+from peerd.core.settings import Settings
+from peerd.model import Model, Terms, epsilon_for
+from peerd.numerics import Floats, kmeans
+from peerd.numerics.assign import COUNT, DISTANCE, Centroids, moved, step_size, steps
+from peerd.wire.arrays import narrow
+from peerd.wire.messages import ModelMonitor, Question, SampleQuestion, SumsQuestion
+
+CLOSE = 0.4  # Of ε. Lloyd steps go on until one is shorter than this...
+VERY_CLOSE = 0.02  # ...or than this, for a first model or on request.
+SPARE_WAVES = 8  # Beyond `refine`, while a step is longer than the radius. Each gains at least three digits.
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    monitor: ModelMonitor
+    terms: Terms
+    start: Floats | None  # The centroids to start from.
+    shape: Model | None  # The model of the last search, whose rows are those of `start`. None: search now.
+    points: int  # Roughly.
+    thorough: bool
+    epsilon: float  # The last model's, or 0 to round nothing.
+    routine: bool  # The data has only drifted, so that ε is a fair guide to its fine structure.
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    work: int
+    run: Callable[[], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    centers: Floats
+    table: Floats  # About `centers`.
+    peers: int
+    version: int
+    wave: int | None  # The sums wave that a warm start can use.
+    searched: bool
+
+
+Recipe = Generator[Question | Job, Any, Outcome | None]
+
+
+def sample_size(settings: Settings, k: int) -> int:
+    return min(settings.sample or max(32 * k, 128), limits.MAX_SAMPLE_VALUES // settings.dim)
+
+
+def reshaped(shape: Model, table: Floats) -> bool:
+    """Whether clusters have spread or starved so much since the last search that Lloyd steps may be stuck."""
+    counts = table[:, COUNT]
+    if len(counts) < shape.terms.k or (counts <= 0.2 * shape.shares * counts.sum()).any():
+        return True
+    spread = table[:, DISTANCE] - counts * shape.radii
+    whole = shape.radius * counts.sum()
+    return bool(
+        abs(spread.sum()) > 0.15 * whole or ((spread > 0.5 * counts * shape.radii) & (spread > 0.01 * whole)).any()
+    )
+
+
+def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Recipe:
+    """None if no window holds a point."""
+    k = plan.terms.k
+    if settings.refine == 0 and k > 1:
+        return (yield from _from_sample(plan, settings, rng))
+
+    centers = np.zeros((1, settings.dim)) if plan.start is None else plan.start
+    search, searched = k > 1 and plan.shape is None, False
+    allowed = max(settings.refine, 1) * (4 if plan.thorough else 1)
+    rounding, outcome = plan.epsilon, None
+    for taken in range(1, allowed + SPARE_WAVES + 1):
+        if search:
+            sample = yield from _sample(plan, settings, uniform=False)
+            if sample is None:
+                return None
+            points, weights, _, _ = sample
+            current = None if plan.start is None else centers
+            work = 200 * len(points) * (k + 16) * (settings.dim + 4)
+            centers = yield Job(work, partial(kmeans.search, points, weights, k, current, rng))
+            searched = True
+
+        asked = narrow(centers, rounding * 1e-3)
+        wave, sums = yield SumsQuestion(plan.monitor, asked, rounding * 1e-2)
+        if sums is None or not any(sums.counts):
+            return None
+        before, asked = table_of(sums), asked.astype(float)
+        centers = asked + steps(before)
+        table = moved(before, centers - asked)
+
+        search = k > 1 and not searched and plan.shape is not None and reshaped(plan.shape, table)
+        held = table[:, COUNT] > 0
+        centers = centers[held]
+        warm = held.all() and settings.refine > 0
+        outcome = Outcome(centers, table[held], sums.peers, sums.version, wave if warm else None, searched)
+        radii, shares = summary(outcome.table)
+        epsilon, step = epsilon_for(plan.terms, centers, radii, shares), step_size(before)
+        # After a step longer than the radius, the radius is an estimate from a difference of large numbers.
+        sound = step <= 0.5 * (radii @ shares) or not (centers - asked[held]).any()
+        rounding = min(plan.epsilon, epsilon) if sound else 0.0
+        # One step is all that a mean needs, and the next wave would only measure the radius better.
+        close = step <= (VERY_CLOSE if plan.thorough else CLOSE if k > 1 else np.inf) * epsilon
+        if sound and held.all() and not search and (close or taken >= allowed):
+            break
+    return outcome
+
+
+def summary(table: Floats) -> tuple[Floats, Floats]:
+    """The clusters' radii and shares."""
+    counts = table[:, COUNT]
+    return table[:, DISTANCE] / counts, counts / counts.sum()
+
+
+def _sample(
+    plan: Plan, settings: Settings, uniform: bool
+) -> Generator[Question | Job, Any, tuple[Floats, Floats, int, int] | None]:
+    size = sample_size(settings, plan.terms.k)
+    if plan.thorough and settings.sample is None:
+        size = min(3 * size, limits.MAX_SAMPLE_VALUES // settings.dim)
+    tolerance = plan.epsilon * (0.1 if plan.routine else 1e-4)
+    _, sample = yield SampleQuestion(plan.monitor, size, plan.points, uniform, tolerance)
+    if sample is None or not len(sample.points):
+        return None
+    return sample.points.astype(float), sample.weights.astype(float), sample.peers, sample.version
+
+
+def _from_sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Recipe:
+    """The paper's rebuild: Lloyd's algorithm on a uniform sample, from the current centroids."""
+    sample = yield from _sample(plan, settings, uniform=True)
+    if sample is None:
+        return None
+    points, weights, peers, version = sample
+
+    def run() -> Outcome:
+        centers = kmeans.seed(points, weights, plan.terms.k, plan.start, rng)
+        return Outcome(centers, Centroids(centers).sums(points, weights), peers, version, None, True)
+
+    outcome: Outcome = yield Job(20 * len(points) * (plan.terms.k + 16) * (settings.dim + 4), run)
+    return outcome

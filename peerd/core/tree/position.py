@@ -1,0 +1,180 @@
+"""Where this peer stands: its parent and children, and what it knows of the tree above and below.
+
+A `Census` goes up and a `Place` goes down when they change, after a short gap. A new path goes down at once.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from peerd import limits
+from peerd.core.context import Context
+from peerd.core.events import NeighbourJoined, NeighbourLeft
+from peerd.core.tree.links import Link, Links
+from peerd.model import Terms
+from peerd.wire.messages import Census, Member, Place
+
+GAP = 0.1  # Seconds. Many peers join at once, and each would otherwise cost a message on every link.
+POINTS_STEP = 1.4  # The root needs the number of points only to see it double or halve.
+
+
+class Listener(Protocol):
+    def attached(self, link: Link) -> None: ...
+    def detached(self, link: Link) -> None: ...
+    def tree_changed(self) -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class Child:
+    link: Link
+    census: Census
+    pinned: bool
+    told: Place | None
+
+
+class Position:
+    def __init__(self, context: Context, links: Links) -> None:
+        self._context = context
+        self._links = links
+        self._me = Member(context.id, context.settings.name, context.settings.address)
+        self.listeners: list[Listener] = []
+        self.parent: Link | None = None
+        self.children: dict[Link, Child] = {}
+        self.place: Place | None = None
+        self.root_since = context.now
+        self._points = 0
+        self._idle = False
+        self.census = self._count()
+        self._reported: Census | None = None
+        self._last_told = -math.inf
+        self.due = math.inf
+
+    @property
+    def path(self) -> tuple[Member, ...]:
+        """From the root to this peer."""
+        return (*self.place.path, self._me) if self.place else (self._me,)
+
+    @property
+    def depth(self) -> int:
+        return len(self.place.path) if self.place else 0
+
+    @property
+    def peers(self) -> int:
+        return max(self.place.peers, self.depth + self.census.peers) if self.place else self.census.peers
+
+    @property
+    def terms(self) -> Terms:
+        return self.place.terms if self.place else self._context.settings.terms
+
+    @property
+    def idle(self) -> str | None:
+        return self.place.idle if self.place else self.census.idle
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """A few peers of this tree, the same for all in it: those with the lowest of the random ids."""
+        return self.place.members if self.place else tuple(address for _, address in self.census.members)
+
+    @property
+    def neighbours(self) -> list[Link]:
+        return [self.parent, *self.children] if self.parent else list(self.children)
+
+    def set_load(self, points: int, idle: bool) -> None:
+        if idle != self._idle or differs(points, self._points, 1.05):
+            self._points, self._idle = points, idle
+            self._changed()
+
+    def take_place(self, link: Link, place: Place) -> None:
+        """Follow the parent's news, or make `link` the uplink."""
+        new = link is not self.parent
+        if new and self.parent:
+            self._links.close(self.parent, "this peer moved to another parent")
+        # Only this end knows the host that the parent is reached at.
+        path = (*place.path[:-1], replace(place.path[-1], address=link.address))
+        moved = self.place is None or path != self.place.path
+        self.parent, self.place = link, replace(place, path=path)
+        if new:
+            self._reported = None
+            self._report()
+            self._attach(link)
+        self._changed(urgent=moved)
+
+    def add_child(self, link: Link, census: Census, pinned: bool, told: Place) -> None:
+        for other in list(self.children):
+            if other.peer.rank.id == link.peer.rank.id:
+                self._links.close(other, "it connected again")
+        self.children[link] = Child(link, census, pinned, told)
+        self._changed()
+        self._attach(link)
+
+    def update_child(self, link: Link, census: Census) -> None:
+        self.children[link].census = census
+        self._changed()
+
+    def remove(self, link: Link, reason: str) -> None:
+        was_parent = link is self.parent
+        if was_parent:
+            self.parent, self.place, self.root_since = None, None, self._context.now
+        elif self.children.pop(link, None) is None:
+            return
+        self._context.effects.append(NeighbourLeft(link.peer.name, "parent" if was_parent else "child", reason))
+        for listener in self.listeners:
+            listener.detached(link)
+        self._changed(urgent=was_parent)
+
+    def offer(self) -> Place:
+        seniors = sorted(self.children, key=lambda link: link.peer.rank)[: limits.MEMBERS_IN_MIND]
+        siblings = tuple(address for link in seniors if (address := link.address))
+        return Place(self.path, self.peers, siblings, self.members, self.terms, self.idle)
+
+    def poll(self) -> None:
+        self.due, self._last_told = math.inf, self._context.now
+        self._report()
+        place = self.offer()
+        for child in self.children.values():
+            if child.told != place:
+                child.told = place
+                self._links.send(child.link, place)
+
+    def _attach(self, link: Link) -> None:
+        self._links.keep(link)
+        self._context.effects.append(NeighbourJoined(link.peer.name, "parent" if link is self.parent else "child"))
+        for listener in self.listeners:
+            listener.attached(link)
+
+    def _changed(self, urgent: bool = False) -> None:
+        self.census = self._count()
+        self.due = min(self.due, self._context.now if urgent else self._last_told + GAP)
+        for listener in self.listeners:
+            listener.tree_changed()
+
+    def _report(self) -> None:
+        census, last = self.census, self._reported
+        if self.parent and (
+            last is None
+            or differs(census.points, last.points, POINTS_STEP)
+            or replace(census, points=last.points) != last
+        ):
+            self._reported = census
+            self._links.send(self.parent, census)
+
+    def _count(self) -> Census:
+        below = [child.census for child in self.children.values()]
+        members = {member for census in below for member in census.members}
+        members |= {(link.peer.rank.id, address) for link in self.children if (address := link.address)}
+        join = dict.fromkeys([*self._context.settings.join, *(address for census in below for address in census.join)])
+        idle = [census.idle for census in below if census.idle is not None]
+        return Census(
+            peers=min(1 + sum(census.peers for census in below), 1 << 32),
+            points=min(self._points + sum(census.points for census in below), 1 << 48),
+            members=tuple(sorted(members)[: limits.MEMBERS_IN_MIND]),
+            join=tuple(join)[: limits.MAX_JOIN],
+            idle=self._me.name if self._idle else min(idle, default=None),
+        )
+
+
+def differs(a: float, b: float, factor: float) -> bool:
+    """Whether one of two amounts is at least `factor` times the other."""
+    return a != b and (a >= factor * b or b >= factor * a)

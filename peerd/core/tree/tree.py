@@ -1,0 +1,72 @@
+"""Routes the tree's messages to the part that each is for."""
+
+from typing import Literal
+
+from peerd.core.context import Context
+from peerd.core.events import Refused
+from peerd.core.tree.admission import Admission
+from peerd.core.tree.links import Link, Links
+from peerd.core.tree.position import Position
+from peerd.core.tree.search import Search, loop_reason
+from peerd.errors import ProtocolError
+from peerd.wire.messages import Census, Decline, Heartbeat, Hello, Place, Redirect, Release, Seek, TreeMessage
+
+
+class Tree:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.links = Links(context, self._closed)
+        self.position = Position(context, self.links)
+        self.search = Search(context, self.links, self.position)
+        self._admission = Admission(context, self.links, self.position, self.search)
+        self.position.listeners.append(self.search)
+
+    @property
+    def shortfall(self) -> Literal["isolated", "partial"] | None:
+        """Whether fewer peers are connected than the settings lead this one to expect."""
+        if self.position.peers == 1 and self.search.expects_company:
+            return "isolated"
+        return "partial" if self.position.peers < (self._context.settings.expect_peers or 0) else None
+
+    def opened(self, number: int, host: str, dialled: str | None) -> None:
+        self.search.opened(self.links.add(number, host, dialled))
+
+    def receive(self, link: Link, message: TreeMessage) -> None:
+        from_parent = link is self.position.parent
+        match message:
+            case Heartbeat():
+                pass
+            case Hello():
+                self.links.greet(link, message)
+                if message.rank.id == self._context.id:
+                    self._met_itself(link)
+            case Seek():
+                self.search.turned_round(link)
+                self._admission.seek(link, message)
+            case Census():
+                self._admission.census(link, message)
+            case Place(path) if from_parent:
+                ids = [member.id for member in path]
+                if self._context.id in ids:
+                    # Pinned peers that took each other at the same moment.
+                    loop = [member.name for member in reversed(path[ids.index(self._context.id) :])]
+                    raise ProtocolError(loop_reason((self._context.settings.name, *loop)))
+                self.position.take_place(link, message)
+            case Place() | Redirect() | Decline():
+                self.search.answered(link, message)
+            case Release(address) if from_parent:
+                self.search.release(address)
+            case _:
+                raise ProtocolError("a message that only a parent may send came from another peer")
+
+    def _met_itself(self, link: Link) -> None:
+        settings = self._context.settings
+        if link.dialled is not None and link.dialled == settings.parent:
+            self._context.effects.append(Refused(settings.name, loop_reason((settings.name, settings.name))))
+        self.search.found_itself(link)
+        self.links.close(link, "it is this peer")
+
+    def _closed(self, link: Link, reason: str) -> None:
+        self._admission.closed(link)
+        self.position.remove(link, reason)
+        self.search.closed(link)
