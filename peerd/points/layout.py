@@ -1,0 +1,182 @@
+"""How a table is written, judged from its first lines: separator, header, numeric columns and decimal mark.
+
+Where two readings fit and give different numbers, this raises an error that names the option to settle it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+from peerd.errors import InputError
+from peerd.points.cells import SPACES, filled, is_marker, labels, number, split
+from peerd.points.schema import locate
+
+_SEPARATORS = (";", "\t", "|", ",", SPACES)  # Of two that read the same, the earlier wins.
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,\d+([eE][-+]?\d+)?\s*")
+_MAYBE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class Layout:
+    """The lines as one separator cuts them. `wanted` are names to look for in a header."""
+
+    def __init__(self, lines: Sequence[str], separator: str, wanted: Sequence[str] = ()) -> None:
+        self.separator = separator
+        self.rows = [split(line.lstrip("#") if separator == SPACES else line, separator) or [] for line in lines]
+        self._wanted = wanted
+        self._digits = [[_digits(cell, separator != SPACES) for cell in row] for row in self.rows]
+        by_width: Counter[int] = Counter()
+        for digits in self._digits:
+            by_width[len(digits)] += sum(digits)
+        self.width, self.score = by_width.most_common(1)[0]  # The score is the digits that were read as numbers.
+        self._full = [at for at, row in enumerate(self.rows) if len(row) == self.width and any(self._digits[at])]
+
+    def _is_text(self, at: int, column: int) -> bool:
+        row = self.rows[at]
+        return column < len(row) and not self._digits[at][column] and not is_marker(row[column])
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The columns with more numbers than text."""
+        return [
+            column
+            for column in range(self.width)
+            if sum(bool(self._digits[at][column]) - self._is_text(at, column) for at in self._full) > 0
+        ]
+
+    @cached_property
+    def named(self) -> int | None:
+        """The first line that has all the wanted names."""
+        for at, row in enumerate(self.rows if self._wanted else []):
+            some_text = any(self._is_text(at, column) for column in range(len(row)))
+            if some_text and len(row) >= len(self._wanted) and None not in locate(self._wanted, labels(row)):
+                return at
+        return None
+
+    @cached_property
+    def header(self) -> int | None:
+        """The line that names the columns, if any."""
+        if self.named is not None or not self.numeric:
+            return self.named
+        candidates = []
+        for at, row in enumerate(self.rows):
+            texts = sum(self._is_text(at, column) for column in self.numeric)
+            if texts > sum(map(bool, self._digits[at])) or (at == 0 and self._is_counting(row)):
+                if len(row) > self.numeric[-1] and filled(row) <= self.width:
+                    candidates.append(at)
+            elif at in self._full and (candidates or not self._is_remark(row)):
+                break
+        # Group titles above the names, and units below them, leave cells empty or repeat themselves.
+        return max(candidates, key=lambda at: len(set(labels(self.rows[at])) - {""}), default=None)
+
+    def _is_counting(self, row: list[str]) -> bool:
+        """Whether this is the 0,1,2 that pandas writes above columns of fractions that have no names."""
+        names = row[1:] if row[:1] == [""] else row
+        fractions = any("." in cell or "," in cell for at in self._full[1:2] for cell in self.rows[at])
+        return fractions and names == [str(index) for index in range(len(names))]
+
+    def _is_remark(self, row: list[str]) -> bool:
+        """Whether this is like `Elevation,2317`, above a table whose own rows start with digits."""
+        last = self.rows[self._full[-1]]
+        return filled(row) == 2 and not re.search(r"\d", row[0]) and bool(re.search(r"\d", last[0]))
+
+    @property
+    def names(self) -> list[str]:
+        return [] if self.header is None else labels(self.rows[self.header])
+
+    @property
+    def header_fits(self) -> bool:
+        return bool(self.score and self.names) and filled(self.names) <= self.width and len(self.names) >= self._filled
+
+    @cached_property
+    def _filled(self) -> int:
+        return max((filled(self.rows[at]) for at in self._full), default=0)
+
+    @property
+    def start(self) -> int:
+        """The first line of data, good or bad."""
+        if self.header is not None:
+            return self.header + 1
+        widths = (at for at, digits in enumerate(self._digits) if any(digits) and (all(digits) or at in self._full))
+        return next(widths, 0)
+
+    def shape(self) -> tuple[int, int]:
+        """The cells in a line, and how many of them at the end are empty because lines end in a separator."""
+        if not self.names:
+            return self.width, 0
+        used = max(filled(self.names), min(self._filled, len(self.names)))
+        width = max(len(self.names), self.width if self._filled <= used else 0)
+        return width, width - used
+
+
+@lru_cache(4096)
+def _digits(cell: str, grouped: bool) -> int:
+    """How many digits the cell has, if it is a number with either decimal mark."""
+    count = sum(map(str.isdecimal, cell))
+    return count if count and any(number(cell, mark, grouped) is not None for mark in ".,") else 0
+
+
+def find_layout(
+    lines: Sequence[str], wanted: Sequence[str], separator: str | None, decimal: str | None, notes: list[str]
+) -> Layout:
+    """The reading that finds the wanted names, and the most numbers."""
+    if separator:
+        return Layout(lines, separator, wanted)
+    text = "".join(lines)
+    layouts = {mark: Layout(lines, mark, wanted) for mark in _SEPARATORS if mark in text or mark == SPACES}
+    spaces = layouts[SPACES]
+    if "," in layouts and spaces.width == 1 and layouts[","].width == 2:
+        pairs = [line for line in lines[layouts[","].start :] if "," in line]
+        if all(map(_DECIMAL_COMMA.fullmatch, pairs)):
+            return _one_column_or_two(spaces, layouts[","], len(wanted), decimal, notes)
+        if decimal == "," or (spaces.named is not None and not layouts[","].header_fits):
+            return spaces
+    # Spaces also cut up dates and remarks, and so find numbers where there is only text.
+    if not (spaces.header_fits and spaces.width > 1) and any(
+        layout.header_fits and layout.width > 1 for layout in layouts.values()
+    ):
+        del layouts[SPACES]
+    return max(layouts.values(), key=lambda layout: (layout.named is not None, layout.score))
+
+
+def _one_column_or_two(one: Layout, two: Layout, expected: int, decimal: str | None, notes: list[str]) -> Layout:
+    if decimal:
+        return one if decimal == "," else two
+    if two.header_fits:
+        return two
+    if one.named is not None or (one.header == 0 and expected < 2):
+        return one
+    rows = two.rows[two.start :]
+    sample = ",".join(next(row for row in rows if len(row) == 2)).strip()
+    whole = sum(len(row) == 1 and number(row[0]) is not None for row in rows)
+    padded = any(len(row) == 2 and re.match(r"0\d", row[1]) for row in rows)
+    if expected == 2 and not padded and whole * 10 <= len(rows):
+        notes.append(f"{sample} was read as two values, as there are two fields")
+        return two
+    raise InputError(f"{sample} could be two values or one with a decimal comma. Give --separator , or --decimal ,")
+
+
+def find_decimal(columns: Sequence[Sequence[str]], separator: str) -> tuple[str | None, bool]:
+    """The decimal mark, or None while no number has one, and whether the other mark may stand between thousands."""
+    votes: Counter[str] = Counter()
+    unclear: dict[str, str] = {}
+    beside_integers = False
+    for cells in columns:
+        for cell in map(str.strip, cells):
+            if _MAYBE_GROUPED.fullmatch(cell):
+                unclear.setdefault(cell[-4], cell)
+            elif "." in cell or "," in cell:
+                votes.update(mark for mark in ".," if number(cell, mark, grouped=True) is not None)
+        if any(_MAYBE_GROUPED.fullmatch(cell.strip()) for cell in cells):
+            beside_integers |= any(cell.strip().lstrip("-").isdecimal() for cell in cells)
+    if votes:
+        return votes.most_common(1)[0][0], len(votes) == 1
+    if not unclear:
+        return None, False
+    # Three decimals throughout, or thousands? Only custom can tell: semicolons go with commas, all else with points.
+    if separator == ";" and len(unclear) == 1 and not beside_integers:
+        return next(iter(unclear)), False
+    if separator != ";" and "," not in unclear:
+        return ".", False
+    sample = unclear.get(",") or unclear["."]
+    raise InputError(f"{sample} could have three decimals or be in the thousands. Give --decimal . or --decimal ,")

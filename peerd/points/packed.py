@@ -1,0 +1,170 @@
+"""A stream of msgpack values, cut anywhere, into batches. Each byte is looked at a fixed number of times.
+
+A value counts once it is whole. Its declared length is checked as soon as its head has come.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+import msgpack
+import msgspec
+import numpy as np
+
+from peerd import limits
+from peerd.errors import InputError
+from peerd.points import Rows, records
+from peerd.points.batch import Batch, Fault, Outcome, merge, screen
+from peerd.points.schema import Schema
+
+NIL = b"\xc0"
+BATCH_TYPES = {1: np.dtype("<f4"), 2: np.dtype("<f8")}
+EXT32 = 0xC9
+
+_SLICE_BYTES = 1 << 15  # Of single points, and…
+_SLICE_VALUES = 2048  # …of values, between two chances for the caller to do something else.
+_SCREEN_BYTES = 1 << 20
+# By first byte: the size of the length that follows it, for bin, ext, str, array and map.
+_LENGTH_BYTES = dict(
+    zip(b"\xc4\xc5\xc6\xc7\xc8\xc9\xd9\xda\xdb\xdc\xdd\xde\xdf", (1, 2, 4) * 3 + (2, 4) * 2, strict=True)
+)
+_EXT_HEADS = {0xC7: 3, 0xC8: 4, EXT32: 6} | dict.fromkeys(range(0xD4, 0xD9), 2)
+_LONG_EXTS = (0xC8, EXT32)
+_TOO_LONG = f"a msgpack value is longer than {limits.MAX_VALUE_BYTES:,} bytes; send smaller batches"
+
+
+def is_msgpack(first: int) -> bool:
+    return 0x80 <= first <= 0xC0 or 0xC7 <= first <= 0xC9 or 0xD4 <= first <= 0xDF
+
+
+class PackedReader:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._held = bytearray()  # The start of an unfinished value.
+        self._framer: msgpack.Unpacker | None = None  # It has seen all of `_held`.
+        self._ext: tuple[int, int] | None = None  # Type and size of the long extension whose body `_held` is.
+
+    @property
+    def buffered(self) -> int:
+        return len(self._held) * (2 if self._framer else 1)
+
+    def feed(self, data: bytes) -> Iterator[Batch]:
+        rest = memoryview(data)
+        while rest:
+            if self._ext:
+                kind, size = self._ext
+                lacking = size - len(self._held)
+                self._held += rest[:lacking]  # This one copy also aligns the numbers.
+                rest = rest[lacking:]
+            elif (self._held or rest)[0] in _LONG_EXTS:
+                head = _EXT_HEADS[(self._held or rest)[0]]
+                lacking = max(0, head - len(self._held))
+                self._held += rest[:lacking]
+                rest = rest[lacking:]
+                if len(self._held) < head:
+                    return
+                kind, size = self._ext = self._held[head - 1], _length(self._held)
+                self._held, self._framer = self._held[head:], None
+            else:
+                yield from self._frame(rest[:_SLICE_BYTES])
+                rest = rest[_SLICE_BYTES:]
+                continue
+            if len(self._held) == size:
+                body, self._held, self._ext = self._held, bytearray(), None
+                yield from self._batches(kind, body) if self._fits(kind, size) else [self._refuse(kind, size)]
+
+    def end(self) -> None:
+        if self._held or self._ext:
+            raise InputError("the stream ends in the middle of a msgpack value")
+
+    def _frame(self, data: memoryview) -> Iterator[Batch]:
+        if self._framer is None:
+            self._framer = msgpack.Unpacker(read_size=1024, max_buffer_size=2 * limits.MAX_VALUE_BYTES)
+            self._origin = 0  # Where `_held` starts, as the framer counts.
+        framer = self._framer
+        framer.feed(data)
+        self._held += data
+        ends = [0]
+        problem = None
+        try:
+            while True:
+                framer.skip()
+                ends.append(framer.tell() - self._origin)
+        except msgpack.OutOfData:
+            pass
+        except msgpack.StackError:
+            problem = f"a msgpack value is {records.TOO_DEEP}"
+        except ValueError:
+            problem = "the stream is not valid msgpack"
+        if len(ends) > 1:
+            whole, self._held = bytes(self._held), self._held[ends[-1] :]
+            self._origin += ends[-1]
+            if ends[1] > limits.MAX_VALUE_BYTES:
+                raise InputError(_TOO_LONG)
+            for first in range(0, len(ends) - 1, _SLICE_VALUES):
+                yield from self._values([whole[a:b] for a, b in pairwise(ends[first : first + _SLICE_VALUES + 1])])
+        if problem:
+            raise InputError(problem)
+        if not self._held:
+            self._framer = None
+        elif max(len(self._held), _length(self._held)) > limits.MAX_VALUE_BYTES:
+            raise InputError(_TOO_LONG)
+
+    def _values(self, values: list[bytes]) -> Iterator[Batch]:
+        for kind, group in groupby(values, lambda value: _KINDS[value[0]]):
+            if kind == "point":
+                points = list(group)
+                plain, places = records.sift_msgpack(points, self.schema.dim)
+                yield merge(self.schema, plain, {place: self._point(points[place]) for place in places})
+            elif kind == "nil":
+                yield from (replace(self._nothing(), asks=True) for _ in group)
+            else:
+                yield from self._short_batches(list(group))
+
+    def _point(self, value: bytes) -> Outcome:
+        if len(value) > limits.MAX_LINE_BYTES:  # Decoded, it could take fifty times its size.
+            return Fault(f"a single point is longer than {limits.MAX_LINE_BYTES:,} bytes")
+        with suppress(TypeError, *records.UNDECODABLE):
+            record = msgspec.msgpack.decode(value)
+            deep = len(value) > limits.MAX_NESTING and records.nests_too_deep(record)
+            return records.TOO_DEEP if deep else records.row_of(record, self.schema.fields)
+        return records.NOT_A_RECORD
+
+    def _short_batches(self, values: list[bytes]) -> Iterator[Batch]:
+        """Neighbouring batches are screened as one, since each screening has a fixed cost."""
+        exts = [(value[head - 1], value[head:]) for value in values for head in [_EXT_HEADS[value[0]]]]
+        for (kind, fits), group in groupby(exts, lambda ext: (ext[0], self._fits(ext[0], len(ext[1])))):
+            if fits:
+                yield from self._batches(kind, b"".join([body for _, body in group]))
+            else:
+                yield from (self._refuse(kind, len(body)) for _, body in group)
+
+    def _fits(self, kind: int, size: int) -> bool:
+        return kind in BATCH_TYPES and size % (BATCH_TYPES[kind].itemsize * self.schema.dim) == 0
+
+    def _batches(self, kind: int, body: bytes | bytearray) -> Iterator[Batch]:
+        rows: Rows = np.frombuffer(body, BATCH_TYPES[kind]).reshape(-1, self.schema.dim)
+        step = _SCREEN_BYTES // (rows.itemsize * self.schema.dim)
+        for start in range(0, len(rows), step):
+            yield screen(self.schema, rows[start : start + step])
+
+    def _refuse(self, kind: int, size: int) -> Batch:
+        problem = f"extension type {kind} is no batch: 1 is float32 and 2 is float64"
+        if kind in BATCH_TYPES:
+            problem = f"a batch of {size} bytes is not whole rows of {self.schema.dim} {BATCH_TYPES[kind].name} values"
+        return replace(self._nothing(), rejects={Fault(problem): [0]})
+
+    def _nothing(self) -> Batch:
+        return Batch(np.empty((0, self.schema.dim)))
+
+
+_KINDS = ["nil" if byte == NIL[0] else "ext" if byte in _EXT_HEADS else "point" for byte in range(256)]
+
+
+def _length(value: bytearray) -> int:
+    """The bytes or items that a value's head declares. It must be within the limit."""
+    length = int.from_bytes(value[1 : 1 + _LENGTH_BYTES.get(value[0], 0)])
+    if length > limits.MAX_VALUE_BYTES:
+        raise InputError(_TOO_LONG)
+    return length

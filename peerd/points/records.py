@@ -1,0 +1,128 @@
+"""JSON and msgpack records into rows: an array of the fields in order, or an object with the fields among its keys.
+
+`row_of` says what a decoded record means. The `sift` functions are short cuts that take only the records on which they
+must agree with it.
+"""
+
+import json
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, starmap
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from peerd import limits
+from peerd.points import Rows
+from peerd.points.batch import MISSING, NOT_A_NUMBER, Fault, Outcome, wrong_length
+from peerd.points.cells import fault_of, number
+from peerd.points.schema import TWICE, locate
+
+TOO_DEEP = Fault(f"nested more than {limits.MAX_NESTING} deep")
+NOT_JSON = Fault("not valid JSON")
+NOT_A_RECORD = Fault("neither an array of numbers nor an object of fields")
+UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError, OverflowError)
+
+_MAX_KEYS = 512  # msgspec looks a key up by scanning the fields, which only pays while they are few.
+_STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
+_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_lenient = json.JSONDecoder(parse_int=float).decode  # Unlike msgspec it reads NaN, so the field can be named.
+
+
+def row_of(record: object, fields: tuple[str, ...]) -> Outcome:
+    if isinstance(record, dict):
+        try:
+            values = [record[name] for name in fields]
+        except KeyError:
+            keys = _keys(fields, tuple(key for key in record if isinstance(key, str)))
+            values = [None if key is None else record[key] for key in keys]
+    elif isinstance(record, list | tuple):
+        if len(record) != len(fields):
+            return wrong_length(len(record), len(fields))
+        values = list(record)
+    else:
+        return NOT_A_RECORD
+    for index, value in enumerate(values):
+        if isinstance(value, str):
+            values[index] = number(value)
+            if values[index] is None:
+                return fault_of(value, fields[index])
+        elif type(value) not in (float, int):
+            return Fault(MISSING if value is None else NOT_A_NUMBER, fields[index])
+    return values
+
+
+def _keys(fields: tuple[str, ...], keys: tuple[str, ...]) -> list[str | None]:
+    return [None if place in (None, TWICE) else keys[place or 0] for place in locate(fields, keys)]
+
+
+def parse_json(line: bytes) -> object:
+    """The line's value, or a Fault."""
+    if _too_deep(line):
+        return TOO_DEEP
+    try:
+        return _lenient(line.decode(errors="replace").lstrip("\ufeff"))
+    except ValueError:
+        return NOT_JSON
+
+
+def sift_json(lines: list[bytes], keys: tuple[str, ...], objects: bool) -> tuple[Rows, list[int]]:
+    """The rows of the lines that are plain arrays, or plain objects, and the places of the others."""
+    if not objects:
+        return _collect(map(_arrays(msgspec.json.Decoder, len(keys)), lines), len(keys))
+    decode = _objects(keys)
+    if decode is None:
+        return np.empty((0, len(keys))), list(range(len(lines)))
+    brackets = b"\n".join(lines).translate(None, _ALL_BUT_BRACKETS.replace(b"\n", b""))
+    if re.search(rb"[^\n]{%d}" % limits.MAX_NESTING, brackets):
+        lines = [b"" if _too_deep(line) else line for line in lines]
+    return _collect(map(msgspec.structs.astuple, map(decode, lines)), len(keys))
+
+
+def sift_msgpack(values: list[bytes], dim: int) -> tuple[Rows, list[int]]:
+    return _collect(map(_arrays(msgspec.msgpack.Decoder, dim), values), dim)
+
+
+def _collect(records: Iterator[Sequence[float]], dim: int) -> tuple[Rows, list[int]]:
+    rows: list[bytes] = []
+    odd: list[int] = []
+    packed = starmap(struct.Struct(f"{dim}d").pack, records)
+    while True:
+        try:
+            rows.extend(packed)  # It keeps what came before an error, and `packed` goes on after it.
+            return np.frombuffer(b"".join(rows)).reshape(-1, dim), odd
+        except UNDECODABLE:
+            odd.append(len(rows) + len(odd))
+
+
+@lru_cache(16)
+def _arrays(decoder: Any, dim: int) -> Any:
+    return decoder(tuple.__class_getitem__((float,) * dim)).decode
+
+
+@lru_cache(16)
+def _objects(keys: tuple[str, ...]) -> Any:
+    if len(keys) > _MAX_KEYS or re.search(r'["\\\x00-\x1f]', "".join(keys)):
+        return None
+    names = {f"f{index}": key for index, key in enumerate(keys)}
+    return msgspec.json.Decoder(msgspec.defstruct("Point", [(name, float) for name in names], rename=names)).decode
+
+
+def _too_deep(line: bytes) -> bool:
+    if line.count(b"[") + line.count(b"{") <= limits.MAX_NESTING:
+        return False
+    brackets = _STRINGS.sub(b"", line).translate(None, _ALL_BUT_BRACKETS)
+    return any(depth > limits.MAX_NESTING for depth in accumulate(1 if byte in b"[{" else -1 for byte in brackets))
+
+
+def nests_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(limits.MAX_NESTING + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [inner for item in containers for inner in (item.values() if isinstance(item, dict) else item)]
+    return True

@@ -1,0 +1,86 @@
+"""A file or standard input, perhaps gzipped and in any usual encoding, as chunks of whole UTF-8 lines."""
+
+import codecs
+import gzip
+import io
+import os
+import re
+import select
+import stat
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from peerd.errors import InputError
+from peerd.points.lines import Lines
+
+STDIN = "-"
+
+_READ_BYTES = 1 << 17
+_PAUSE_SECONDS = 0.05
+_MAX_CELL_LINES = 20  # A quote that stays open for longer is taken for a stray one.
+_NOT_ASCII = bytes(range(128, 256))
+_ALL_BUT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
+_QUOTED = re.compile(rb'(?<![^\n,;\t| ])"(?:[^"]|"")*+(?:"(?=[\n,;\t| ])|(?P<open>\Z))')
+
+
+class Source:
+    def __init__(self, path: str | Path) -> None:
+        self._path = path
+        self.size: int | None = None  # In bytes, once open, unless it is a pipe.
+        self.position = 0
+
+    def chunks(self) -> Iterator[bytes]:
+        """An empty chunk says that a pipe has nothing more for now."""
+        lines = Lines(documents=True)
+        try:
+            for text in self._texts():
+                if not text or (text := lines.feed(text)):
+                    yield text
+        except OSError as error:
+            raise InputError(f"cannot be read: {error.strerror or error}") from error
+        except (EOFError, zlib.error) as error:
+            raise InputError(f"the gzip data is damaged or cut short ({error})") from error
+        if last := lines.end():
+            yield last
+
+    def _texts(self) -> Iterator[bytes]:
+        piped = self._path == STDIN
+        with io.BufferedReader(io.FileIO(0 if piped else self._path, closefd=not piped), _READ_BYTES) as raw:
+            status = os.fstat(raw.fileno())
+            self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            data = file.read1(_READ_BYTES)
+            decoder = codecs.getincrementaldecoder(_encoding(data))(errors="replace")
+            while data:
+                if text := decoder.decode(data).removeprefix("\ufeff"):
+                    yield text.encode()
+                if self.size is not None:
+                    self.position = raw.tell()
+                elif not select.select([raw], [], [], _PAUSE_SECONDS)[0]:
+                    yield b""
+                data = file.read1(_READ_BYTES)
+
+
+def _encoding(head: bytes) -> str:
+    whole = head[: len(head) & ~1].rstrip(_NOT_ASCII)  # It must not end in the middle of a character.
+    match = from_bytes(whole, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
+    if match is None or "\0\0" in str(match)[:1024]:
+        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV or JSON Lines")
+    return match.encoding
+
+
+def join_quoted(chunk: bytes) -> tuple[bytes, bytes]:
+    """The chunk with spaces for the line ends inside quoted cells, and apart from it a last row that is unfinished."""
+    if b'"' not in chunk or b'"' not in chunk.translate(None, _ALL_BUT_QUOTES).replace(b'""', b""):
+        return chunk, b""
+    joined = bytearray(chunk)
+    for match in _QUOTED.finditer(chunk):
+        if 0 < match[0].count(b"\n") <= _MAX_CELL_LINES:
+            if match["open"] is not None:
+                start = joined.rfind(b"\n", 0, match.start()) + 1
+                return bytes(joined[:start]), chunk[start:]
+            joined[match.start() : match.end()] = match[0].replace(b"\n", b" ")
+    return bytes(joined), b""

@@ -1,0 +1,141 @@
+"""Lines of separated numbers into rows.
+
+`Table.row` says what a line means. `Table.sift` is a short cut for many lines at once: it takes only those on which it
+must agree with `row`, and names the rest. It rewrites them as one flat JSON array, which msgspec reads up to four times
+as fast as `numpy.loadtxt` reads the lines, and a bad line costs its neighbours next to nothing.
+"""
+
+import struct
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import msgspec
+import numpy as np
+
+from peerd.points import Rows
+from peerd.points.batch import Outcome, wrong_length
+from peerd.points.cells import SPACES, fault_of, filled, number
+
+_NUMERALS = b"0123456789+-.eE "
+_NEWLINE, _COMMA, _QUOTE, _BRACKET, _OTHER = b'\n,"[x'
+_decode = msgspec.json.Decoder(list[float]).decode
+
+
+@dataclass(frozen=True)
+class Table:
+    fields: tuple[str, ...]
+    columns: tuple[int, ...]  # Of each field, from 0. No two are the same.
+    width: int  # Cells in a line.
+    spare: int = 0  # How many of them, at the end, are empty and may be left out.
+    separator: str = ","
+    decimal: str = "."
+    grouped: bool = False
+
+    def row(self, cells: list[str]) -> Outcome:
+        least = self.width - self.spare
+        if not least <= len(cells) <= self.width or (self.spare and filled(cells) > least):
+            return wrong_length(len(cells), least)
+        values = []
+        for field, column in zip(self.fields, self.columns, strict=True):
+            value = number(cells[column], self.decimal, self.grouped)
+            if value is None:
+                return fault_of(cells[column], field)
+            values.append(value)
+        return values
+
+    def sift(self, chunk: bytes) -> tuple[Rows, list[int]]:
+        """The rows of the plain lines, and the places of the others. Every line ends in a line feed."""
+        if self.separator == SPACES:
+            chunk = b"\n".join([b" ".join(line.split()) for line in chunk.split(b"\n")])
+        text = chunk.translate(_alphabet(self.separator, self.decimal))
+        if len(self.columns) < self.width or _QUOTE in text:
+            text = self._cut(text)
+        rows, odd = _numbers(text, len(self.columns))
+        return rows if self._order is None else rows.take(self._order, axis=1), odd
+
+    @cached_property
+    def _order(self) -> list[int] | None:
+        in_order = list(self.columns) == sorted(self.columns)
+        return None if in_order else np.argsort(np.argsort(self.columns)).tolist()
+
+    def _cut(self, text: bytes) -> bytes:
+        """Only the fields' columns, unquoted. A line whose cells cannot be told by its separators is left empty."""
+        data = np.frombuffer(text, np.uint8)
+        ends = np.flatnonzero((data == _COMMA) | (data == _NEWLINE))  # Of each cell.
+        sizes = np.diff(ends, prepend=-1)
+        last = np.flatnonzero(data[ends] == _NEWLINE)  # Each line's last cell.
+        widths = np.diff(last, prepend=-1)
+        first = last - widths + 1
+        regular = (widths == self.width) & (data[ends[first] - sizes[first] + 1] != _BRACKET)
+        for back in range(self.spare):
+            regular[regular] = sizes[last[regular] - back] == 1
+        if _QUOTE in text:
+            quotes = np.flatnonzero(data == _QUOTE)
+            cells = np.searchsorted(ends, quotes)
+            outer = (quotes == ends[cells] - 1) | (quotes <= ends[cells] - sizes[cells] + 2)
+            unpaired = np.bincount(cells)[cells] != 2
+            regular[np.searchsorted(last, cells[unpaired | ~outer])] = False
+        wanted = np.zeros(len(ends), dtype=bool)
+        wanted[first[regular][:, None] + np.array(self.columns)] = True
+        keep = np.repeat(wanted, sizes)
+        keep[ends[first[regular] + max(self.columns)]] = False
+        keep[ends[last]] = True
+        return data[keep].tobytes().replace(b'"', b" ")
+
+
+@cache
+def _alphabet(separator: str, decimal: str) -> bytes:
+    """A translation to commas, decimal points, and one letter for all that is no part of a number."""
+    table = bytearray([_OTHER]) * 256
+    for byte in _NUMERALS.replace(b".", b"") + b'\n"[':
+        table[byte] = byte
+    for char, byte in (("\t", ord(" ")), ("{", _BRACKET), (decimal, ord(".")), (separator, _COMMA)):
+        table[ord(char)] = byte
+    return bytes(table)
+
+
+def _numbers(text: bytes, width: int) -> tuple[Rows, list[int]]:
+    """The lines that hold `width` numbers and nothing else, and the places of the others."""
+    frame = text.translate(None, _NUMERALS)
+    count = len(frame) // width
+    if frame == (b"," * (width - 1) + b"\n") * count:
+        with suppress(ValueError, msgspec.DecodeError):
+            return _as_json(text).reshape(count, width), []
+
+    data = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(data == _NEWLINE)
+    odd = np.diff(np.flatnonzero(np.frombuffer(frame, np.uint8) == _NEWLINE), prepend=-1) != width
+    breaks = (data == _COMMA) | (data == _NEWLINE)
+    flaws = (data == _OTHER) | (data == _BRACKET)
+    flaws[0] |= breaks[0]
+    flaws[1:] |= breaks[1:] & breaks[:-1]  # An empty cell.
+    odd[np.searchsorted(ends, np.flatnonzero(flaws))] = True
+    places = np.flatnonzero(odd)
+    starts = [0, *(ends[places] + 1).tolist()]
+    stops = [*np.where(places, ends[places - 1] + 1, 0).tolist(), len(text)]
+    text = b"".join([text[start:stop] for start, stop in zip(starts, stops, strict=True)])
+    with suppress(ValueError, msgspec.DecodeError):
+        return _as_json(text).reshape(len(odd) - len(places), width), places.tolist()
+
+    rows = _as_floats(text).reshape(-1, width)
+    unread = np.isnan(rows).any(axis=1)
+    odd[~odd] = unread
+    return rows[~unread], np.flatnonzero(odd).tolist()
+
+
+def _as_json(text: bytes) -> Rows:
+    values = _decode(b"[%b]" % text[:-1].replace(b"\n", b","))
+    return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+
+
+def _as_floats(text: bytes) -> Rows:
+    """Slower, but reads what JSON forbids (+1, .5, 007), and gives NaN for the rest."""
+    values: list[float] = []
+    cells = map(float, text[:-1].replace(b"\n", b",").split(b","))
+    while True:
+        try:
+            values.extend(cells)
+            return np.array(values)
+        except ValueError:
+            values.append(np.nan)
