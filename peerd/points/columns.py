@@ -42,9 +42,7 @@ def pick_columns(
     if columns:
         if max(columns) >= width:
             raise InputError(f"--columns picks column {max(columns) + 1}, and there are only {width}")
-    elif layout.named is not None:
-        return fields, _by_name(fields, names)
-    elif fields and names and not are_unnamed(fields) and any(number(name) is None for name in names if name):
+    elif layout.named is not None or (fields and not are_unnamed(fields) and any(map(_is_word, names))):
         return fields, _by_name(fields, names)
     else:
         # A column with no name under a header is an index, as pandas and R write it.
@@ -76,6 +74,10 @@ def pick_keys(objects: Sequence[dict[str, Any]], fields: tuple[str, ...]) -> tup
     found = tuple(key for key in present if key in usual)
     _check_count(found, fields)
     return found
+
+
+def _is_word(name: str) -> bool:
+    return bool(name) and number(name) is None
 
 
 def _by_name(fields: tuple[str, ...], names: list[str]) -> tuple[int, ...]:

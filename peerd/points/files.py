@@ -152,8 +152,8 @@ class PointFile:
     def _schema(self, fields: tuple[str, ...]) -> Schema:
         return Schema(fields, self._options.missing, self._options.bounds)
 
-    def _with_decimal(self, table: Table, rows: Iterable[list[str]]) -> Table:
-        grouped = True
+    def _with_decimal(self, table: Table, rows: list[list[str]]) -> Table:
+        grouped = self._options.decimal is not None
         if self._decimal is None:
             rows = [row for row in rows if table.width - table.spare <= len(row) <= table.width]
             cells = [[row[column] for row in rows] for column in table.columns]
@@ -161,14 +161,18 @@ class PointFile:
         return replace(table, decimal=self._decimal or ".", grouped=grouped)
 
     def _read(self, chunk: bytes) -> Batch:
+        table = self._reader.table
         batch = self._reader.read(chunk.translate(None, b"[]") if self._kind == "arrays" else chunk)
-        if self._decimal is None and self._kind == "table":  # Only whole numbers so far.
-            if any(fault.problem == NOT_A_NUMBER for fault in batch.rejects) or np.any(batch.points % 1):
-                table = self._reader.table
-                rows = (split(line, table.separator) or [] for line in chunk.decode().split("\n"))
-                self._reader.table = self._with_decimal(table, rows)
-                return self._reader.read(chunk)
-        return batch
+        if self._decimal or self._kind != "table":
+            return batch
+        # Only whole numbers so far, so the first fraction shows the decimal mark.
+        unread = any(fault.problem == NOT_A_NUMBER for fault in batch.rejects)
+        marks = b'"' if table.separator == "," else b","  # A comma can part the columns and be in a number if quoted.
+        if not (unread and marks in chunk) and np.array_equal(batch.points, batch.points.round()):
+            return batch
+        rows = [split(line, table.separator) or [] for line in chunk.decode().split("\n")]
+        self._reader.table = self._with_decimal(table, rows)
+        return self._reader.read(chunk)
 
     def _whole_rows(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Keeps a row with line ends in its cells together, and leaves out a last row of totals."""

@@ -3,6 +3,7 @@
 A value counts once it is whole. Its declared length is checked as soon as its head has come.
 """
 
+import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +26,7 @@ EXT32 = 0xC9
 _SLICE_BYTES = 1 << 15  # Of single points, and…
 _SLICE_VALUES = 2048  # …of values, between two chances for the caller to do something else.
 _SCREEN_BYTES = 1 << 20
+_FRAME_BYTES = 1 << 18  # Stays in the processor's cache.
 # By first byte: the size of the length that follows it, for bin, ext, str, array and map.
 _LENGTH_BYTES = dict(
     zip(b"\xc4\xc5\xc6\xc7\xc8\xc9\xd9\xda\xdb\xdc\xdd\xde\xdf", (1, 2, 4) * 3 + (2, 4) * 2, strict=True)
@@ -168,3 +170,12 @@ def _length(value: bytearray) -> int:
     if length > limits.MAX_VALUE_BYTES:
         raise InputError(_TOO_LONG)
     return length
+
+
+def pack(rows: Rows) -> Iterator[bytes]:
+    """The rows as batches, float32 if they are and float64 otherwise."""
+    kind = 1 if rows.dtype == np.float32 else 2
+    step = _FRAME_BYTES // (BATCH_TYPES[kind].itemsize * rows.shape[1])
+    for start in range(0, len(rows), step):
+        body = np.ascontiguousarray(rows[start : start + step], BATCH_TYPES[kind])
+        yield b"".join((struct.pack(">BIb", EXT32, body.nbytes, kind), body.data))

@@ -61,7 +61,7 @@ class Stream:
         return self._lines.buffered + self._packed.buffered
 
     def feed(self, data: bytes) -> Iterator[Batch]:
-        """The records that `data` completes. A batch is counted as it is yielded; use them all up before the next call."""
+        """The records that `data` completes. Each batch is counted as it is yielded. Use all before the next call."""
         return self._counted(self._read(data))
 
     def end(self) -> Iterator[Batch]:

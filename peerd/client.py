@@ -1,0 +1,237 @@
+"""A peer as seen from another program: points go to its ingest socket, and questions to its HTTP address.
+
+It needs no event loop. Nothing is ever sent twice: a failure raises PeerdError, and the next call connects afresh.
+"""
+
+import http.client
+import select
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
+from urllib.parse import urlsplit
+
+import msgpack
+import msgspec
+
+from peerd import limits
+from peerd.errors import ConfigError, PeerdError
+from peerd.points import Rows
+from peerd.points.arrays import as_rows
+from peerd.points.batch import Receipt
+from peerd.points.packed import NIL, pack
+from peerd.points.tokens import check_token, read_token
+from peerd.runtime.address import LOOPBACK, UNIX, Address
+
+if TYPE_CHECKING:
+    from peerd.runtime.status import KMeansStatus, MeanStatus, Prediction, Status, ThresholdStatus, Tree
+
+INGEST_PORT, HTTP_PORT = 7401, 7402
+INGEST, HTTP = f"{LOOPBACK}:{INGEST_PORT}", f"{LOOPBACK}:{HTTP_PORT}"
+TIMEOUT = 30.0
+
+
+class Client:
+    """With neither address, both are the defaults. With `http` alone, points go there too. Threads may share one."""
+
+    def __init__(
+        self,
+        ingest: str | None = None,
+        http: str | None = None,
+        *,
+        token: str | None = None,
+        token_file: str | Path | None = None,
+        timeout: float = TIMEOUT,
+    ) -> None:
+        self._ingest, self._http = (ingest, http) if ingest or http else (INGEST, HTTP)
+        self._token = read_token(token_file) if token_file else None if token is None else check_token(token)
+        self._timeout = timeout
+        self._sender: Sender | None = None
+        self._sending = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._sender:
+            self._sender.close()
+            self._sender = None
+
+    def send(self, points: Any) -> Receipt:
+        """Send an (n, d) array or a data frame. The receipt is for these points alone, now in the peer's window."""
+        if self._ingest is None:
+            return cast(Receipt, self._request("POST", "/points", self._rows(points)))
+        with self._sending:
+            if self._sender is None or self._sender.stale():
+                self.close()
+                self._sender = Sender(self._ingest, self._token, self._timeout)
+            sender, before = self._sender, self._sender.receipt
+            rows = as_rows(points, sender.fields)
+            try:
+                sender.write(rows)
+                receipt = sender.confirm().copy()
+            except BaseException:  # An interrupt too may leave half a batch on the connection.
+                self.close()
+                raise
+            if receipt["rejected"]:  # A connection lists only its first few errors.
+                self.close()
+        earlier = before["accepted"]
+        receipt["accepted"] -= earlier
+        receipt["errors"] = [{"record": e["record"] - earlier, "reason": e["reason"]} for e in receipt["errors"]]
+        return receipt
+
+    def status(self) -> "Status":
+        return cast("Status", self._request("GET", "/status"))
+
+    def centroids(self) -> "KMeansStatus":
+        return cast("KMeansStatus", self._request("GET", "/centroids"))
+
+    def mean(self) -> "MeanStatus":
+        return cast("MeanStatus", self._request("GET", "/mean"))
+
+    def threshold(self) -> "ThresholdStatus":
+        return cast("ThresholdStatus", self._request("GET", "/threshold"))
+
+    def tree(self) -> "Tree":
+        return cast("Tree", self._request("GET", "/tree", patience=limits.WAVE_SECONDS))
+
+    def predict(self, points: Any) -> "Prediction":
+        """The id of each point's nearest centroid and its distance, or None for a bad point. Nothing is kept."""
+        return cast("Prediction", self._request("POST", "/predict", self._rows(points)))
+
+    def rebuild(self) -> "Status":
+        """Have the root rebuild now, and wait for the new models."""
+        return cast("Status", self._request("POST", "/rebuild", patience=limits.WAVE_SECONDS))
+
+    def _rows(self, points: Any) -> Rows:
+        """An empty request's receipt has the fields. They are asked for each time, as the peer may be a new one."""
+        return as_rows(points, tuple(self._request("POST", "/points")["fields"]))
+
+    def _request(self, method: str, path: str, rows: Rows | None = None, patience: float = 0.0) -> Any:
+        if self._http is None:
+            raise ConfigError("this Client was given only an ingest address; give it the peer's `http` too")
+        url = urlsplit(self._http if "://" in self._http else f"http://{self._http}")
+        if url.scheme not in ("http", "https") or url.username is not None:
+            raise ConfigError("the HTTP address must be HOST:PORT, or an http:// or https:// URL with no password")
+        secure = url.scheme == "https"
+        host, port = Address.parse(url.netloc, 443 if secure else 80 if url.path.strip("/") else HTTP_PORT)
+        kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        connection = kind(host or LOOPBACK, port, timeout=self._timeout + patience)
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        try:
+            connection.connect()
+            with suppress(ConnectionError):  # A refusal may come before the whole body is sent.
+                connection.request(method, url.path.rstrip("/") + path, None if rows is None else pack(rows), headers)
+            response = connection.getresponse()
+            answer = msgspec.json.decode(response.read())
+        except OSError as error:
+            raise PeerdError(f"cannot reach {self._http}: {_cause(error)}. Is a peer running there?") from error
+        except (http.client.HTTPException, msgspec.DecodeError):
+            answer = None
+        finally:
+            connection.close()
+        if not isinstance(answer, dict):
+            raise PeerdError(f"{self._http} does not answer as a peer's HTTP address (port {HTTP_PORT} by default)")
+        if response.status != 200 and "accepted" not in answer:
+            raise PeerdError(f"{self._http} answered {response.status}: {answer.get('error', response.reason)}")
+        return answer
+
+
+class Sender:
+    """One connection to an ingest socket. `receipt` is the latest that the peer has sent."""
+
+    def __init__(self, address: str, token: str | None = None, timeout: float = TIMEOUT) -> None:
+        self.address = address
+        self.sent = 0
+        self._unpacker = msgpack.Unpacker(max_buffer_size=limits.MAX_VALUE_BYTES)
+        self._socket = _connect(address, timeout)
+        with self._guard():
+            self._socket.sendall(msgpack.packb(token) if token else b"")
+            if self.confirm()["rejected"]:
+                raise PeerdError(f"the peer at {address} has no token; leave it out")
+        self.fields = tuple(self.receipt["fields"])
+
+    def write(self, rows: Rows) -> None:
+        with self._guard():
+            for frame in pack(rows):
+                self._socket.sendall(frame)
+        self.sent += len(rows)
+
+    def confirm(self) -> Receipt:
+        """Wait until the peer has read all that was written."""
+        with self._guard():
+            self._socket.sendall(NIL)
+            receipt = self._next_receipt()
+            if receipt is None:
+                raise ConnectionResetError("the connection closed")
+            if "error" in receipt:
+                raise PeerdError(f"the peer at {self.address} refused: {receipt['error']}")
+            return receipt
+
+    def finish(self) -> Receipt:
+        """Close this side, even in the middle of a batch, and wait for the last receipt."""
+        with self._guard():
+            self._socket.shutdown(socket.SHUT_WR)
+            while self._next_receipt():
+                pass
+        self.close()
+        return self.receipt
+
+    def stale(self) -> bool:
+        """Whether the peer has closed the connection since the last receipt. It sends nothing else unasked."""
+        poll = select.poll()
+        poll.register(self._socket, select.POLLIN)
+        return bool(poll.poll(0))
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _next_receipt(self) -> Receipt | None:
+        while (value := next(self._unpacker, None)) is None:
+            if not (data := self._socket.recv(1 << 16)):
+                return None
+            self._unpacker.feed(data)
+        self.receipt: Receipt = msgspec.convert(value, Receipt)
+        return self.receipt
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.close()
+            raise PeerdError(f"lost the peer at {self.address}: {_cause(error)}") from error
+        except (ValueError, msgpack.UnpackException, msgspec.ValidationError) as error:
+            self.close()
+            raise PeerdError(f"{self.address} is not a peer's ingest socket (port {INGEST_PORT} by default)") from error
+        except PeerdError:
+            self.close()
+            raise
+
+
+class UnreachableError(PeerdError):
+    """No connection was made, so nothing was sent."""
+
+
+def _connect(address: str, timeout: float) -> socket.socket:
+    try:
+        if not address.startswith(UNIX):
+            host, port = Address.parse(address, INGEST_PORT)
+            connection = socket.create_connection((host or LOOPBACK, port), timeout)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return connection
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(timeout)
+            connection.connect(address.removeprefix(UNIX))
+            return connection.dup()
+    except (OSError, UnicodeError) as error:
+        raise UnreachableError(f"cannot reach {address}: {_cause(error)}. Is a peer running there?") from error
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error).lower()
