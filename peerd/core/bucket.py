@@ -12,9 +12,12 @@ class Bucket:
         self._gap = gap
         self.opens = -math.inf
 
-    def spend(self, now: float, extra: float = 0.0) -> None:
+    def spend(self, now: float) -> None:
         # The margin keeps input that comes once a gap from missing its turn by a rounding error.
-        self.opens = now + self._gap * (1 - 1e-6) + extra
+        self.opens = now + self._gap * (1 - 1e-6)
+
+    def hold(self, until: float) -> None:
+        self.opens = max(self.opens, until)
 
 
 class Spell:

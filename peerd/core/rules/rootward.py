@@ -115,7 +115,7 @@ class Rootward(Rule):
         return differs(sum(self._weights_to_pass().tolist()), sum(uplink.sent[:, -1].tolist()), 2)
 
     def _excess_due(self) -> float:
-        """A small excess may wait for τ, a large one may not: it adds up, once a bucket interval, until it reaches 1."""
+        """A small excess may wait for τ, a large one may not: it adds up each bucket interval until it reaches 1."""
         now, settings = self._context.now, self._context.settings
         elapsed, self._checked = now - self._checked, now
         excess, began = self._ratio - 1, self._excess.since

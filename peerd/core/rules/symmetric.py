@@ -26,7 +26,9 @@ from peerd.wire.messages import Direction, Monitor, Report, RuleMessage, Stable
 Flags = NDArray[np.bool_]
 
 PLANE_DIRECTIONS = 16  # Leaves a ring 2% of ε wide between the ball and the half-spaces.
-LONGEST_BACK_OFF = 12  # Doublings of the bucket interval.
+# Neighbours can average each other ever closer to the ball's surface and never settle. A link that has needed this many
+# reports on unchanged data floods instead, and floods always end on a tree.
+PATIENCE = 16
 
 
 @dataclass(slots=True)
@@ -35,7 +37,8 @@ class _Talk:
 
     sent: int = 0
     seen: int = 0
-    crossings: int = 0
+    sent_at: float | None = None  # Of the last report, until one has crossed it.
+    streak: int = 0  # Reports since the local data changed.
     stable: bool = False  # A child's bit, or the last bit sent to the parent.
 
 
@@ -57,6 +60,7 @@ class Symmetric(Rule):
             self._directions[:, 1:] = np.stack([np.cos(angles), np.sin(angles)], axis=1)[:, : width - 1]
         self._alerts = [Spell() for _ in range(instances)]
         self._flooding = Spell()
+        self._local: Floats | None = None
         self._ledgers_changed()
 
     def open(self, ledger: Ledger, start: tuple[Floats, int] | None) -> None:
@@ -77,7 +81,12 @@ class Symmetric(Rule):
             case Report():
                 super().receive(ledger, message)
                 talk.seen = (talk.seen + 1) % SERIALS
-                talk.crossings = 0 if message.seen == talk.sent else talk.crossings + 1
+                if from_parent and message.seen != talk.sent and talk.sent_at is not None:
+                    # Two reports that cross can undo each other for ever. The child gives way, for a random time on the
+                    # scale of the round trip that the crossing has just measured.
+                    now = self._context.now
+                    ledger.bucket.hold(now + self._context.rng.uniform(0, 2) * (now - talk.sent_at))
+                    talk.sent_at = None
             case Stable() if not from_parent:
                 talk.stable = message.stable
             case Direction() if from_parent:
@@ -94,6 +103,10 @@ class Symmetric(Rule):
 
     def check(self, local: Floats) -> float:
         now, tau = self._context.now, self._context.settings.tau
+        if local is not self._local:
+            self._local = local
+            for talk in self._talks.values():
+                talk.streak = 0
         self.knowledge = local + self._received
         outside = ~self._in_ball(self.knowledge)
         flags = outside.tolist()
@@ -164,8 +177,8 @@ class Symmetric(Rule):
 
     def _report(self, ledger: Ledger, others: Floats, restless: Flags, floods: Flags) -> bool:
         # Unless it floods, a report makes the agreement's average that of the knowledge, and so the withheld one too.
-        wanted = others.copy()
-        shared = ~floods & (others[:, -1] > 0) & (self._alpha < 1)
+        talk, wanted = self._talks[ledger.link], others.copy()
+        shared = ~floods & (others[:, -1] > 0) & (self._alpha < 1 and talk.streak < PATIENCE)
         if shared.any():
             knowledge, received = self.knowledge[shared], ledger.received[shared]
             weights = self._alpha * others[shared, -1]
@@ -178,7 +191,6 @@ class Symmetric(Rule):
         if not len(rows):
             return False
 
-        talk = self._talks[ledger.link]
         report = Report(
             self._monitor,
             ledger.epoch,
@@ -188,14 +200,10 @@ class Symmetric(Rule):
             seen=talk.seen,
         )
         ledger.sent = applied(ledger.sent, report, 1.0)
-        talk.sent = (talk.sent + 1) % SERIALS
+        talk.sent, talk.streak = (talk.sent + 1) % SERIALS, talk.streak + 1
         self._links.send(ledger.link, report)
-        # Two reports that cross can undo each other for ever. The child gives way, for longer each time.
-        back_off = 0.0
-        if talk.crossings > 1 and ledger.link is self._position.parent:
-            longest = self._context.settings.bucket * 2 ** min(talk.crossings - 1, LONGEST_BACK_OFF)
-            back_off = self._context.rng.uniform(0, longest)
-        ledger.bucket.spend(self._context.now, back_off)
+        ledger.bucket.spend(self._context.now)
+        talk.sent_at = self._context.now
         return True
 
     def _note_stable(self, own: bool) -> None:

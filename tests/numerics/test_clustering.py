@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans
+
+from peerd.numerics import kmeans
+from peerd.numerics.assign import COST, OFFSET, Centroids, moved
+from peerd.numerics.matching import match
+from peerd.numerics.sampling import condense, uniform
+from tests.core.harness import blobs, cost, distances, grid
+
+
+@pytest.mark.parametrize("far", [0, 1e9, -9e29])
+@pytest.mark.parametrize("how_many", [1, 3, 6])
+def test_assignment_is_right_when_some_centroids_are_far_away(far, how_many):
+    rng = np.random.default_rng(0)
+    centers = rng.normal(0, 0.01, (6, 3))
+    centers[:how_many] += far
+    points = blobs(rng, centers, 30_000, 0.01)
+    labels, found = Centroids(centers).nearest(points)
+    truth = distances(points, centers)
+    assert found == pytest.approx(truth.min(axis=1), rel=1e-6)
+    assert truth[np.arange(len(points)), labels] == pytest.approx(found)
+
+
+def test_moved_sums_equal_sums_about_the_moved_centroids():
+    rng = np.random.default_rng(0)
+    points, shift = blobs(rng, grid(3), 1000), rng.normal(0, 0.3, (3, 2))
+    estimate, truth = moved(Centroids(grid(3)).sums(points), shift), Centroids(grid(3) + shift).sums(points)
+    assert estimate[:, OFFSET] == pytest.approx(truth[:, OFFSET])
+    assert estimate[:, COST] == pytest.approx(truth[:, COST])
+    assert estimate == pytest.approx(truth, rel=0.02)
+
+
+@pytest.mark.parametrize("count", [3000, 300_000])
+def test_condensing_keeps_the_weight_and_a_small_far_cluster(count):
+    rng = np.random.default_rng(0)
+    points = np.vstack([rng.normal(size=(count, 2)), rng.normal(500, 1, (5, 2))]) + 1e9
+    cells, weights = condense(points, np.ones(len(points)), 60, rng)
+    assert len(cells) <= 60
+    assert weights.sum() == pytest.approx(len(points))
+    assert weights[cells[:, 0] > 1e9 + 400].sum() == pytest.approx(5, rel=0.2)
+
+
+def test_a_uniform_sample_follows_the_weights():
+    points, weights = np.arange(2000.0)[:, None], np.repeat([1.0, 9.0], 1000)
+    drawn, shares = uniform(points, weights, 1000, np.random.default_rng(0))
+    assert shares.sum() == pytest.approx(10_000)
+    assert shares[drawn[:, 0] < 1000].sum() == pytest.approx(1000, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_is_as_good_as_scikit_learn_even_from_a_bad_start(seed):
+    rng = np.random.default_rng(seed)
+    points = blobs(rng, rng.normal(0, 6, (12, 4)), 1500)
+    found = kmeans.search(points, np.ones(1500), 10, points[:1] + rng.normal(0, 0.1, (10, 4)), rng)
+    assert cost(points, found) <= 1.01 * KMeans(10, n_init=10, random_state=0).fit(points).inertia_
+
+
+def test_a_newcomer_does_not_shift_a_chain_of_clusters_that_stayed():
+    old = np.array([[0.0], [1.0], [2.0], [3.0]])
+    assert match(old, np.full(4, 1.5), np.array([[1.0], [2.0], [3.0], [1e20]])) == {0: 1, 1: 2, 2: 3}

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from peerd import limits
+from peerd.numerics.assign import Centroids
+from peerd.numerics.tally import Tally
+from peerd.numerics.window import Window
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_window_and_tally_agree_with_a_plain_list(seed):
+    rng = np.random.default_rng(seed)
+    capacity, max_age = int(rng.integers(1, 300)), [None, 5.0][seed % 2]
+    window, centers = Window(capacity, (2.0, 1.0), max_age), rng.normal(size=(3, 2))
+    tally, kept, now = Tally(window, centers), [], 0.0
+    for _ in range(60):
+        now += rng.choice([0.25, 1.0, 6.0], p=[0.6, 0.35, 0.05])
+        rows = rng.normal(size=(rng.choice([1, 7, 90, 700]), 2))
+        rows[0, 0] *= rng.choice([1, 9e29], p=[0.9, 0.1])
+        if rng.random() < 0.7:
+            window.add(rows, now)
+            kept += [(now, row / [2, 1]) for row in rows]
+        window.expire(now)
+        kept = [(time, row) for time, row in kept[-capacity:] if max_age is None or now - time < max_age]
+        points = np.array([row for _, row in kept]).reshape(-1, 2)
+        assert np.array_equal(window.recent(capacity), points)
+        assert sorted(window.unordered().tolist()) == sorted(points.tolist())
+        assert sum(count for count, _ in window.ages(now)) == len(points)
+        if rng.random() < 0.6:
+            assert tally.update().run() == pytest.approx(Centroids(centers).sums(points), rel=1e-9, abs=1e-9)
+
+
+def test_points_that_arrive_during_an_update_are_right_in_the_next():
+    rng = np.random.default_rng(0)
+    window = Window(500, (1.0,))
+    window.add(rng.normal(size=(400, 1)), 0)
+    tally = Tally(window, np.zeros((1, 1)))
+    update = tally.update()
+    window.add(rng.normal(50, 1, size=(250, 1)), 1)
+    update.run()
+    assert tally.stale
+    assert tally.update().run() == pytest.approx(Centroids(np.zeros((1, 1))).sums(window.recent(500)))
+
+
+def test_arrival_times_take_bounded_room():
+    window = Window(10**6, (1.0,), max_age=10.0)
+    for step in range(20_000):
+        window.add(np.zeros((1, 1)), step / 1000)
+        window.expire(step / 1000)
+    assert len(window.ages(20)) <= limits.MAX_ARRIVALS + 1
+    assert 10_000 <= len(window) <= 10_011
