@@ -1,0 +1,129 @@
+"""`peerd demo`."""
+
+import json
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from peerd import limits
+from peerd.cli import render
+from peerd.cli.files import file_options, warn
+from peerd.cli.options import setting_options
+from peerd.config import Config
+from peerd.config.options import ModelOptions
+from peerd.demo import FREE_PORT, Demo, Site
+from peerd.errors import ConfigError
+from peerd.points.files import ReadOptions, open_files
+from peerd.points.scales import standardize
+from peerd.runtime.address import Address
+from peerd.runtime.logs import printable
+
+PEERS = 5
+RATE = 200.0
+MOST_PEERS = 256  # Each is a process of about 60 MB.
+
+
+@click.command("demo")
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.option("--peers", type=click.IntRange(1, MOST_PEERS), metavar="N", help=f"With no files. Default: {PEERS}.")
+@click.option(
+    "--rate",
+    type=click.FloatRange(1e-3, 1e9),
+    metavar="ROWS",
+    help=f"Rows a second to each peer. Default: {RATE:g}, or with --json all at once.",
+)
+@click.option("--rows", type=click.IntRange(1), metavar="N", help="Feed each peer no more than this.")
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For generated clusters.")
+@click.option("--http", default=FREE_PORT, metavar="ADDRESS", help="The dashboard's. Default: a free loopback port.")
+@click.option("--standardize", "standardized", is_flag=True, help="Compute --scale from the data.")
+@click.option("--json", "as_json", is_flag=True, help="Feed to the end, wait for quiet, print every status, and exit.")
+@file_options
+@setting_options(ModelOptions)
+def command(
+    paths: tuple[str, ...],
+    peers: int | None,
+    rate: float | None,
+    rows: int | None,
+    seed: int,
+    http: str,
+    standardized: bool,
+    as_json: bool,
+    reading: ReadOptions,
+    options: ModelOptions,
+) -> None:
+    """Start real peers on this machine and feed them: one for each FILE, or with clusters that shift now and then.
+
+    Prints the dashboard's address and each new model, until Ctrl-C.
+    """
+    if paths and (peers not in (None, len(paths)) or len(paths) > MOST_PEERS):
+        raise ConfigError(f"each file gets one peer, up to {MOST_PEERS}; leave out --peers")
+    if standardized and options.scale:
+        raise ConfigError("--standardize computes --scale. Set only one of the two.")
+    if not Address.parse(http).loopback:
+        raise ConfigError("--http: the demo stays on loopback. To serve other machines, use `peerd run`.")
+    say = partial(click.echo, err=as_json)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Demo(
+            len(paths) or peers or PEERS, None if as_json else lambda name: say(f"{printable(name)} is gone.")
+        ) as demo:
+            if paths:
+                config, sites = _recorded(paths, reading, options, rows)
+            else:
+                config = Config(**{"k": 4} | ({} if options.dim else {"fields": "x,y"}) | options.given())
+                length = rows or (3 * config.window if as_json else None)
+                sites = [Site.generated(n + 1, config, rate or RATE, seed, length) for n in range(len(demo.members))]
+            if standardized:
+                scale = standardize(site.rows(0, site.length if paths and site.length else 2000) for site in sites)
+                config = Config(**config.given(), scale=scale)
+            demo.start(config, [site.name for site in sites], http)
+            first = demo.members[0].addresses
+            say(f"Dashboard: http://{first['http']}/")
+            say(f"{len(sites)} peers are up. The first takes points on {first['ingest']}.")
+            if as_json:
+                for _ in demo.feed(sites, rate):
+                    pass
+                click.echo(json.dumps(demo.settle(config), indent=2))
+            else:
+                versions: dict[str, int] = {}
+                _follow(demo, demo.feed(sites, rate or RATE, 0 if paths else config.window), versions)
+                say("Every row has been fed. The peers stay up until Ctrl-C.")
+                _follow(demo, demo.idle(), versions)
+    except KeyboardInterrupt:
+        if as_json:
+            raise
+        if sys.stdout.isatty():
+            click.echo()
+
+
+def _recorded(
+    paths: Sequence[str], reading: ReadOptions, options: ModelOptions, rows: int | None
+) -> tuple[Config, list[Site]]:
+    sites: list[Site] = []
+    for file in open_files(
+        paths, replace(reading, fields=options.fields, missing=options.missing, bounds=options.bounds)
+    ):
+        if not sites:
+            config = Config(**options.given() | {"fields": file.fields})
+        name = Path(Path(file.name).name.removesuffix(".gz")).stem[: limits.MAX_NAME_CHARS]
+        sites.append(Site.recorded(name, file.read()[:rows]))
+        warn(file)
+    return config, sites
+
+
+def _follow(demo: Demo, rounds: Iterator[None], versions: dict[str, int]) -> None:
+    """Prints each model that the first peer gets, while the rounds last."""
+    for _ in rounds:
+        status = next(demo.statuses())
+        for monitor, model in (("mean", status["mean"]), ("kmeans", status["kmeans"])):
+            if model and model["version"] != versions.get(monitor, 0):
+                versions[monitor] = model["version"]
+                grid = render.centers(
+                    status, *((status["mean"], None) if monitor == "mean" else (None, status["kmeans"]))
+                )
+                click.echo("\n  ".join([f"\n{render.headline(monitor, model)}", *grid]))

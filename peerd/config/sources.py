@@ -1,0 +1,39 @@
+"""Settings from a TOML file and from the environment, still unchecked."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from peerd.config.options import Options, refuse_unknown
+from peerd.errors import ConfigError
+
+PREFIX = "PEERD_"
+
+
+def from_file(path: Path) -> dict[str, Any]:
+    """Relative paths in the file start from its own directory."""
+    try:
+        settings = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise ConfigError(f"{path} is not TOML: {error}") from error
+    refuse_unknown(settings, where=f" in {path}")
+    for name, value in settings.items():
+        metavar = Options.model_fields[name].title or ""
+        if isinstance(value, str) and metavar in ("FILE", "DIR"):
+            settings[name] = path.parent / Path(value).expanduser()
+        elif isinstance(value, str) and metavar.endswith("...") and value.startswith("@"):
+            settings[name] = f"@{path.parent / Path(value[1:]).expanduser()}"
+    return settings
+
+
+def from_environment() -> dict[str, str]:
+    """An empty variable counts as unset, since that is what Compose makes of one that it passes on."""
+    return {name: value for name in Options.model_fields if (value := os.environ.get(PREFIX + name.upper()))}
+
+
+def unknown_variables() -> list[str]:
+    known = {PREFIX + name.upper() for name in (*Options.model_fields, "config")}
+    return sorted(name for name in os.environ if name.startswith(PREFIX) and name not in known)

@@ -1,0 +1,227 @@
+"""One peer, on the caller's event loop. `peerd run` is a `Peer` in a process of its own."""
+
+import asyncio
+import os
+import resource
+import signal
+import socket
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, suppress
+from typing import Any, Self
+
+import numpy as np
+import uvloop
+
+from peerd import limits
+from peerd.config import Config
+from peerd.core.node import Node
+from peerd.errors import PeerdError
+from peerd.points import arrays
+from peerd.points.batch import Receipt
+from peerd.points.tokens import read_token
+from peerd.runtime import sockets
+from peerd.runtime.address import Address
+from peerd.runtime.checkpoint import Checkpoints
+from peerd.runtime.driver import STOPPED, Driver
+from peerd.runtime.events import Events, Notice
+from peerd.runtime.guard import Guard
+from peerd.runtime.http import serve_http
+from peerd.runtime.ingest import IngestServer
+from peerd.runtime.logs import log
+from peerd.runtime.predict import Predictor
+from peerd.runtime.service import Service
+from peerd.runtime.status import Addresses, Prediction, Status, Tree
+from peerd.runtime.threads import in_thread
+from peerd.runtime.tls import read_keys
+
+
+class Peer:
+    """Use it as `async with Peer(config) as peer`, and call it from that event loop's thread.
+
+    An address that the config leaves at its default moves to a free port if its own is taken, so that a peer inside a
+    service can run beside another. `addresses` tells where it listens.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._stop = asyncio.Event()
+        self._life: asyncio.Task[None] | None = None
+        self._running: Service | None = None
+        self._thread = threading.get_ident()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def start(self) -> None:
+        """Returns once the peer takes points. It does not wait for other peers."""
+        if self._life:
+            raise PeerdError("a peer starts only once; make a new one")
+        self._thread = threading.get_ident()
+        started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._life = asyncio.create_task(self._live(started), name="peerd")
+        try:
+            await asyncio.wait([started, self._life], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            self._life.cancel()
+            raise
+        if self._life.done():
+            self._life.result()
+
+    def stop(self) -> None:
+        """Asks the peer to stop, and returns at once."""
+        self._stop.set()
+
+    async def wait(self) -> None:
+        """Returns when the peer has stopped, or raises what ended it."""
+        if self._life is None:
+            return
+        try:
+            await asyncio.shield(self._life)
+        except ExceptionGroup as group:
+            log.exception("stopped by a fault")
+            raise PeerdError(f"a fault in peerd stopped the peer: {group.exceptions[0]!r:.200}") from group
+
+    async def close(self) -> None:
+        self.stop()
+        await self.wait()
+
+    @property
+    def addresses(self) -> Addresses:
+        return self._service.addresses.copy()
+
+    def add(self, points: Any) -> Receipt:
+        """Takes an (n, d) array, a list of records or a data frame. Bad records are rejected and counted."""
+        service = self._service
+        batch = arrays.check(service.schema, points)
+        service.take(batch)
+        return arrays.receipt_for(batch, service.schema, self.config.window)
+
+    def status(self) -> Status:
+        """What `GET /status` answers."""
+        return self._service.status()
+
+    def predict(self, points: Any) -> Prediction:
+        service = self._service
+        predictor = Predictor(service.driver.snapshot(), service.scale)
+        ids, distances = predictor.predict(arrays.check(service.schema, points))
+        return {"version": predictor.version, "ids": ids, "distances": distances}
+
+    async def rebuild(self) -> Status:
+        """Has the root rebuild now, and returns once the new models are here."""
+        return await self._service.rebuild()
+
+    async def tree(self) -> Tree:
+        return await self._service.tree()
+
+    async def events(self) -> AsyncIterator[Notice]:
+        """What `GET /events` sends. It ends when the peer stops, or when the reader has fallen far behind."""
+        with self._service.events.subscribe() as notices:
+            async for notice in notices:
+                yield notice
+
+    @property
+    def _service(self) -> Service:
+        if self._running is None:
+            raise PeerdError(f"{STOPPED}; use it inside `async with`")
+        if threading.get_ident() != self._thread:
+            raise PeerdError("a peer is not thread-safe; from another thread, use loop.call_soon_threadsafe or Client")
+        return self._running
+
+    async def _live(self, started: asyncio.Future[None]) -> None:
+        """Opens the parts, and closes them in reverse, so that the last checkpoint has every accepted point."""
+        config = self.config
+        token = read_token(config.token_file) if config.token_file else None
+        async with AsyncExitStack() as stack:
+            listener = await self._listen("listen", stack)
+            service = self._assemble(sockets.bound(listener) if listener else None, stack)
+            node, checkpoints = service.driver.node, service.checkpoints
+            if checkpoints and (saved := await in_thread(checkpoints.load)):
+                service.driver.give(saved)
+                del saved
+            async with AsyncExitStack() as doors:
+                await self._open_doors(service, token, doors)
+                async with asyncio.TaskGroup() as tasks:
+                    driving = tasks.create_task(service.driver.run(listener))
+                    if checkpoints:
+                        tasks.create_task(checkpoints.keep(node, config.checkpoint_interval, self._stop))
+                    self._running = service
+                    stack.callback(setattr, self, "_running", None)
+                    _announce(service)
+                    started.set_result(None)
+                    await self._stop.wait()
+                    await doors.aclose()
+                    driving.cancel()
+            if checkpoints:
+                await checkpoints.save(node)
+        log.info("stopped", extra={"details": {"type": "stopped"}})
+
+    def _assemble(self, bound: Address | None, stack: AsyncExitStack) -> Service:
+        config = self.config
+        keys = read_keys(config.key_file) if config.key_file else []
+        name = f"{socket.gethostname()}:{bound.port}" if bound else f"{socket.gethostname()}/{os.getpid()}"
+        settings = config.settings(name, config.reachable_at(bound))
+        checkpoints = Checkpoints(config.state_dir, settings) if config.state_dir else None
+        if checkpoints:
+            checkpoints.open()
+            stack.callback(checkpoints.close)
+        scale = np.array(settings.divisors)
+        events = Events(settings.fields, scale)
+        stack.callback(events.close)
+        node = Node(settings, now=time.monotonic(), wall=time.time(), rng=np.random.default_rng())
+        driver = Driver(node, keys, config.seeds, events.publish)
+        stack.callback(driver.stop)
+        addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)
+        return Service(settings, config.point_schema(), scale, driver, events, checkpoints, addresses)
+
+    async def _open_doors(self, service: Service, token: str | None, stack: AsyncExitStack) -> None:
+        config = self.config
+        if config.ingest:
+            ingest = IngestServer(service.schema, config.window, service.take, token)
+            stack.push_async_callback(ingest.close)
+            await ingest.start(config.ingest, movable="ingest" not in config.model_fields_set)
+            service.addresses["ingest"] = ingest.address
+        if config.http and (listener := await self._listen("http", stack)):
+            service.addresses["http"] = str(sockets.bound(listener))
+            guard = Guard(token, Address.parse(config.http), config.allow_hosts)
+            await stack.enter_async_context(serve_http(service, listener, guard))
+
+    async def _listen(self, setting: str, stack: AsyncExitStack) -> socket.socket | None:
+        if (address := getattr(self.config, setting)) is None:
+            return None
+        movable = setting not in self.config.model_fields_set
+        return stack.enter_context(await sockets.listen(Address.parse(address), setting, movable=movable))
+
+
+def _announce(service: Service) -> None:
+    name, addresses = service.settings.name, service.addresses
+    places = "peers on {listen}, points on {ingest}, HTTP on {http}".format_map(
+        {door: address or "none" for door, address in addresses.items()}
+    )
+    log.info("%s is up: %s", name, places, extra={"details": {"type": "started", "name": name, "addresses": addresses}})
+
+
+def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> None:
+    """Gives this process to one peer, until SIGTERM or SIGINT."""
+
+    async def main() -> None:
+        peer = Peer(Config(**config.model_dump()))  # With every address spelt out, a port in use is an error.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, peer.stop)
+        await peer.start()
+        if on_start:
+            on_start(peer)
+        await peer.wait()
+
+    # The usual soft limit of 1,024 descriptors is below peerd's own limits on connections.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * (limits.MAX_LINKS + limits.MAX_INGEST_CONNECTIONS + limits.MAX_HTTP_CONNECTIONS)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+    uvloop.run(main())

@@ -1,0 +1,147 @@
+"""Drives the node with real time, links and a worker thread.
+
+The node takes one input at a time, and all the effects of one are carried out before it gets the next. If it raises,
+its state cannot be trusted: the driver stops, and `run` raises the error.
+"""
+
+import asyncio
+import itertools
+import math
+import socket
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+
+from peerd.core.effects import Answer, Close, Dial, Effect, RunJob, Send
+from peerd.core.events import Event
+from peerd.core.inputs import Ask, ClockSet, Input, JobDone, Tick
+from peerd.core.node import Node
+from peerd.core.snapshot import Snapshot
+from peerd.errors import PeerdError
+from peerd.runtime.links import Links
+from peerd.runtime.threads import in_thread
+from peerd.runtime.tls import Key
+
+TIMER_GRAIN = 0.001  # uvloop's timers count milliseconds, and a tick that comes early is wasted.
+CLOCK_STEP = 0.25  # A change of the wall clock against the monotonic one that is worth telling the node.
+STOPPED = "the peer is not running"
+
+
+class Driver:
+    def __init__(
+        self, node: Node, keys: Sequence[Key], configured: Collection[str], publish: Callable[[Event], None]
+    ) -> None:
+        self.node = node
+        self.links = Links(keys, configured, self.give, publish)
+        self._publish = publish
+        self._loop = asyncio.get_running_loop()
+        self._stopped: asyncio.Future[None] = self._loop.create_future()
+        self._inputs: deque[Input] = deque()
+        self._slow: asyncio.Queue[Dial | RunJob] = asyncio.Queue()  # The node bounds its dials and jobs.
+        self._worker = asyncio.Lock()
+        self._requests = itertools.count()
+        self._answers: dict[int, asyncio.Future[object]] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = math.inf
+        self._offset = time.time() - time.monotonic()
+
+    @property
+    def running(self) -> bool:
+        return not self._stopped.done()
+
+    def check_running(self) -> None:
+        if not self.running:
+            raise PeerdError(STOPPED)
+
+    async def run(self, listener: socket.socket | None) -> None:
+        """Until cancelled."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._start_slow_effects(tasks))
+                if listener:
+                    tasks.create_task(self.links.accept(listener))
+                self.give(Tick())
+                await self._stopped
+        finally:
+            self.stop()
+
+    def stop(self) -> None:
+        self._stopped.cancel()
+        if self._timer:
+            self._timer.cancel()
+        self.links.abort()
+        for answer in self._answers.values():
+            if not answer.done():
+                answer.set_exception(PeerdError(STOPPED))
+
+    def give(self, item: Input) -> None:
+        if not self.running:
+            return
+        self._inputs.append(item)
+        if len(self._inputs) > 1:
+            return  # Caused by an effect, such as a write that fills a buffer. The loop below will come to it.
+        try:
+            now = time.monotonic()
+            if abs((offset := time.time() - now) - self._offset) > CLOCK_STEP:
+                self._offset = offset
+                self._inputs.appendleft(ClockSet(offset))
+            while self._inputs:
+                for effect in self.node.handle(self._inputs[0], now):
+                    self._apply(effect)
+                self._inputs.popleft()
+            self._arm()
+        except Exception as error:
+            self._stopped.set_exception(error)
+
+    async def ask(self, question: Callable[[int], Ask]) -> object:
+        """Puts a question, made from a request number, to the node. None if the tree changed under it."""
+        self.check_running()
+        request = next(self._requests)
+        answer = self._answers[request] = self._loop.create_future()
+        try:
+            self.give(question(request))
+            return await answer
+        finally:
+            del self._answers[request]
+
+    def snapshot(self) -> Snapshot:
+        self.check_running()
+        return self.node.snapshot(time.monotonic())
+
+    def _apply(self, effect: Effect) -> None:
+        match effect:
+            case Send():
+                self.links.send(effect)
+            case Close(link):
+                self.links.close(link)
+            case Dial() | RunJob():
+                self._slow.put_nowait(effect)
+            case Answer(request, result):
+                answer = self._answers.get(request)
+                if answer and not answer.done():
+                    answer.set_result(result)
+            case _:
+                self._publish(effect)
+
+    def _arm(self) -> None:
+        """A timer that is due too soon stays: one idle tick costs less than a new timer for every input."""
+        deadline = self.node.next_deadline()
+        if deadline < self._deadline:
+            if self._timer:
+                self._timer.cancel()
+            self._deadline = deadline
+            self._timer = self._loop.call_later(max(deadline - time.monotonic(), 0) + TIMER_GRAIN, self._tick)
+
+    def _tick(self) -> None:
+        self._timer, self._deadline = None, math.inf
+        self.give(Tick())
+
+    async def _start_slow_effects(self, tasks: asyncio.TaskGroup) -> None:
+        while True:
+            effect = await self._slow.get()
+            tasks.create_task(self.links.dial(effect.address) if isinstance(effect, Dial) else self._work(effect))
+            del effect  # A job may hold a copy of the window.
+
+    async def _work(self, job: RunJob) -> None:
+        async with self._worker:
+            self.give(JobDone(job.job, await in_thread(job.work)))

@@ -1,0 +1,110 @@
+"""`/metrics`: a peer's state in Prometheus's terms, read afresh at each scrape."""
+
+from collections.abc import Iterator, Mapping
+from typing import get_args
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from peerd.core.snapshot import ModelView, State
+from peerd.model import Reason
+from peerd.runtime.service import SERVICE, Service
+
+routes = web.RouteTableDef()
+
+Series = Mapping[tuple[str, ...], float]
+
+
+@routes.get("/metrics")
+async def metrics(request: web.Request) -> web.Response:
+    registry = CollectorRegistry()
+    registry.register(PeerCollector(request.app[SERVICE]))
+    ProcessCollector(registry=registry)
+    return web.Response(
+        body=generate_latest(registry), headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    )
+
+
+def metric(name: str, meaning: str, values: float | Series | None, *labels: str) -> Metric:
+    """A counter if the name says so, else a gauge. What is not known has no sample, so it never reads as 0."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"peerd_{name}", meaning, labels=labels)
+    for label_values, value in (values if isinstance(values, Mapping) else {(): values}).items():
+        if value is not None:
+            family.add_metric(label_values, value)
+    return family
+
+
+class PeerCollector(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._snapshot = service.driver.snapshot()
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._tree()
+        yield from self._data()
+        yield from self._models()
+        yield from self._threshold()
+
+    def _tree(self) -> Iterator[Metric]:
+        service, snapshot = self._service, self._snapshot
+        traffic, counts = service.driver.links.traffic, service.events.counts
+        who = (snapshot.name, service.settings.cluster, snapshot.root)
+        yield metric("info", "Who this peer is.", {who: 1}, "name", "cluster", "root")
+        yield metric("peers", "Peers in this peer's tree.", snapshot.peers)
+        yield metric("expected_peers", "The expect_peers setting.", service.settings.expect_peers)
+        yield metric("depth", "Links from here to the root.", snapshot.depth)
+        yield metric("children", "This peer's children.", len(snapshot.children))
+        yield metric("neighbours_left_total", "Parents and children lost.", counts["left",])
+        yield metric("links_refused_total", "Attempts at a link that failed or were refused.", counts["refused",])
+        yield metric("messages_sent_total", "Messages to peers, without heartbeats.", traffic.messages_sent)
+        yield metric("heartbeats_sent_total", "Heartbeats, and probes for islands.", traffic.heartbeats_sent)
+        yield metric("sent_bytes_total", "Bytes to peers, before TLS and TCP.", traffic.bytes_sent)
+        yield metric("received_bytes_total", "Bytes from peers, after TLS and TCP.", traffic.bytes_received)
+
+    def _data(self) -> Iterator[Metric]:
+        service, snapshot = self._service, self._snapshot
+        ingest, checkpoints = service.ingest_status(), service.checkpoints
+        by_field: Series = {(name,): count for name, count in ingest["rejected_by_field"].items()}
+        yield metric("window_points", "Points in the window.", snapshot.points)
+        yield metric("window_capacity", "The most points that the window holds.", service.settings.window)
+        yield metric("window_idle_seconds", "Time since the last point, or the start.", snapshot.idle_seconds)
+        yield metric("points_accepted_total", "Points that entered the window.", ingest["accepted"])
+        yield metric("points_rejected_total", "Records rejected.", ingest["rejected"])
+        yield metric("field_rejections_total", "Records rejected, by the field at fault.", by_field, "field")
+        yield metric("hints", "Hints in /status.", len(service.hints(snapshot)))
+        saved_at, failures = (checkpoints.saved_at, checkpoints.failures) if checkpoints else (None, None)
+        yield metric("checkpoint_timestamp_seconds", "When the checkpoint was last up to date.", saved_at)
+        yield metric("checkpoint_failures_total", "Checkpoints that could not be written.", failures)
+
+    def _models(self) -> Iterator[Metric]:
+        views: dict[str, ModelView] = {"mean": self._snapshot.mean}
+        if self._snapshot.kmeans:
+            views["kmeans"] = self._snapshot.kmeans
+        counts = self._service.events.counts
+        states: Series = {
+            (name, state): view.state == state for name, view in views.items() for state in get_args(State)
+        }
+        built: Series = {(name, reason): counts["model", name, reason] for name in views for reason in get_args(Reason)}
+        yield metric("state", "1 for the state that the monitor is in.", states, "monitor", "state")
+        yield metric("models_total", "Models that reached this peer.", built, "monitor", "reason")
+        misfits: Series = {(name,): view.misfit for name, view in views.items() if view.model}
+        yield metric("misfit", "How far off the model is known to be, in scaled units.", misfits, "monitor")
+        for suffix, attribute, meaning in (
+            ("version", "version", "The model's version."),
+            ("timestamp_seconds", "built_at", "When the model was built."),
+            ("peers", "peers", "Peers that built the model."),
+            ("points", "points", "Points that built the model."),
+            ("epsilon", "epsilon", "The model's tolerance, in scaled units."),
+            ("radius", "radius", "The mean distance from a point to its centroid, in scaled units."),
+        ):
+            values: Series = {(name,): getattr(view.model, attribute) for name, view in views.items() if view.model}
+            yield metric(f"model_{suffix}", meaning, values, "monitor")
+
+    def _threshold(self) -> Iterator[Metric]:
+        view = self._snapshot.threshold
+        known = view.exceeded is not None if view else None
+        yield metric("threshold_known", "0 while the threshold cannot be judged.", known)
+        yield metric("threshold_exceeded", "1 while the threshold is exceeded.", view.exceeded if view else None)

@@ -1,0 +1,156 @@
+"""The routes that read a peer's state, take points and put questions to the tree."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+from weakref import WeakSet
+
+import msgspec
+from aiohttp import web
+from aiohttp_sse import sse_response
+
+from peerd import limits
+from peerd.points.batch import Batch
+from peerd.points.stream import Stream
+from peerd.runtime import status
+from peerd.runtime.guard import Refusal
+from peerd.runtime.predict import Predictor
+from peerd.runtime.service import KMEANS_OFF, SERVICE
+from peerd.runtime.threads import in_thread
+
+MAX_PREDICTIONS = 1 << 22  # The answer is held whole, at over 20 bytes a record, and a record can take only 2.
+
+routes = web.RouteTableDef()
+_bodies: WeakSet[Stream] = WeakSet()  # Those being read.
+
+
+def answer(value: object, code: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value) + b"\n", status=code, content_type="application/json")
+
+
+@routes.get("/healthz")
+async def healthz(request: web.Request) -> web.Response:
+    return answer({"alive": True})
+
+
+@routes.get("/readyz")
+async def readyz(request: web.Request) -> web.Response:
+    """HTTP opens after ingest and closes before it, so a peer that answers takes points."""
+    request.app[SERVICE].driver.check_running()
+    return answer({"ready": True})
+
+
+@routes.get("/status")
+async def get_status(request: web.Request) -> web.Response:
+    return answer(request.app[SERVICE].status())
+
+
+@routes.get("/mean")
+async def get_mean(request: web.Request) -> web.Response:
+    service = request.app[SERVICE]
+    return answer(status.mean_status(service.driver.snapshot().mean, service.scale))
+
+
+@routes.get("/centroids")
+async def get_centroids(request: web.Request) -> web.Response:
+    service = request.app[SERVICE]
+    if (view := service.driver.snapshot().kmeans) is None:
+        raise Refusal(404, KMEANS_OFF)
+    return answer(status.kmeans_status(view, service.scale))
+
+
+@routes.get("/threshold")
+async def get_threshold(request: web.Request) -> web.Response:
+    if (view := request.app[SERVICE].driver.snapshot().threshold) is None:
+        raise Refusal(404, "the threshold monitor is off; set --threshold")
+    return answer(status.threshold_status(view))
+
+
+@routes.get("/tree")
+async def get_tree(request: web.Request) -> web.Response:
+    return answer(await request.app[SERVICE].tree())
+
+
+@routes.post("/rebuild")
+async def post_rebuild(request: web.Request) -> web.Response:
+    return answer(await request.app[SERVICE].rebuild())
+
+
+@routes.get("/events", allow_head=False)
+async def get_events(request: web.Request) -> web.StreamResponse:
+    events = request.app[SERVICE].events
+    after = request.headers.get("Last-Event-ID") or request.query.get("after")
+    if after is not None and not (after.isdecimal() and len(after) < 20):
+        raise Refusal(400, "`after` must be the id of an event, or 0 for all recent ones")
+    if events.subscribers >= limits.MAX_EVENT_STREAMS:
+        raise Refusal(503, f"this peer already has {limits.MAX_EVENT_STREAMS} event streams")
+    with events.subscribe(None if after is None else int(after)) as notices:
+        async with sse_response(request) as response:
+            with suppress(ConnectionError):
+                async for notice in notices:
+                    await response.send(msgspec.json.encode(notice).decode(), id=str(notice["id"]))
+    return response
+
+
+@routes.post("/points")
+async def post_points(request: web.Request) -> web.Response:
+    service = request.app[SERVICE]
+    stream = Stream(service.schema, service.settings.window, body=True)
+    async for batch in _batches(request, stream):
+        service.take(batch)
+    receipt = stream.receipt()
+    return answer(receipt, 200 if receipt["accepted"] else 422)
+
+
+@routes.post("/predict")
+async def post_predict(request: web.Request) -> web.Response:
+    service = request.app[SERVICE]
+    snapshot = service.driver.snapshot()
+    if snapshot.kmeans is None:
+        raise Refusal(404, KMEANS_OFF)
+    too_many = Refusal(
+        413, f"a request may hold {limits.MAX_BODY_BYTES} bytes and {MAX_PREDICTIONS} records to predict"
+    )
+    if (request.content_length or 0) > limits.MAX_BODY_BYTES:
+        raise too_many
+    predictor = Predictor(snapshot, service.scale)
+    stream = Stream(service.schema, service.settings.window, body=True)
+    # Encoded a batch at a time, so that no step is long.
+    ids: list[bytes] = []
+    distances: list[bytes] = []
+    records = 0
+    async for batch in _batches(request, stream):
+        records += batch.records
+        if records > MAX_PREDICTIONS or request.content.total_bytes > limits.MAX_BODY_BYTES:
+            raise too_many
+        work = partial(predictor.predict, batch)
+        found = work() if len(batch.points) <= predictor.inline_points else await in_thread(work)
+        for pieces, values in zip((ids, distances), found, strict=True):
+            pieces.append(msgspec.json.encode(values)[1:-1])
+    if stream.failure:
+        raise Refusal(422, stream.failure)
+    body = b'{"version":%d,"ids":[%b],"distances":[%b]}\n' % (predictor.version, b",".join(ids), b",".join(distances))
+    return web.Response(body=body, content_type="application/json")
+
+
+async def _batches(request: web.Request, stream: Stream) -> AsyncIterator[Batch]:
+    """The body's records as they arrive. The loop runs between any two batches."""
+    if request.content_type.startswith("multipart/"):
+        raise Refusal(415, "send the records as the body itself, as `curl --data-binary @FILE` does, not as a form")
+    _bodies.add(stream)
+    fair = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_HTTP_CONNECTIONS
+    try:
+        ended = False
+        while not (ended or stream.failure):
+            ended = not (data := await request.content.readany())
+            for batch in stream.end() if ended else stream.feed(data):
+                if batch.records:
+                    yield batch
+                    await asyncio.sleep(0)
+            if stream.buffered > fair and sum(body.buffered for body in _bodies) > limits.MAX_INGEST_BUFFERED_BYTES:
+                yield stream.fail("the peer holds too many unfinished bodies; send smaller ones")
+    except web.RequestPayloadError:
+        yield stream.fail("the body is cut short, or is not in the encoding that its headers name")
+    finally:
+        _bodies.discard(stream)

@@ -1,0 +1,103 @@
+"""What a running peer can be asked, whether over HTTP or from Python. Routes find it as `request.app[SERVICE]`."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import cast
+
+from aiohttp import web
+
+from peerd.core.inputs import Ask, AskRebuild, AskTree, Points
+from peerd.core.settings import Settings
+from peerd.core.snapshot import Snapshot
+from peerd.errors import PeerdError
+from peerd.numerics import Floats
+from peerd.points.batch import Batch
+from peerd.points.schema import Schema
+from peerd.runtime import status
+from peerd.runtime.checkpoint import Checkpoints
+from peerd.runtime.driver import Driver
+from peerd.runtime.events import Events
+from peerd.runtime.status import Addresses, IngestStatus, Status, TrafficStatus, Tree
+from peerd.wire.messages import Entry
+
+ASK_ATTEMPTS = 5  # With the pause below, more than a tree takes to heal.
+ASK_PAUSE_SECONDS = 0.5
+KMEANS_OFF = "the k-means monitor is off, since k is 0"
+
+
+@dataclass
+class Service:
+    settings: Settings
+    schema: Schema
+    scale: Floats
+    driver: Driver
+    events: Events
+    checkpoints: Checkpoints | None
+    addresses: Addresses
+    accepted: int = 0
+    rejected: int = 0
+    rejected_by_field: Counter[str] = field(default_factory=Counter)
+
+    def take(self, batch: Batch) -> None:
+        """Every point enters here. It is in the window on return."""
+        if len(batch.points):
+            self.driver.give(Points(batch.points))
+        self.driver.check_running()
+        self.accepted += len(batch.points)
+        if batch.rejects:
+            self.rejected += batch.rejected
+            self.rejected_by_field.update(batch.rejected_by_field())
+
+    def status(self) -> Status:
+        snapshot = self.driver.snapshot()
+        return {
+            "name": snapshot.name,
+            "peers": snapshot.peers,
+            "root": snapshot.root,
+            "parent": snapshot.parent,
+            "children": list(snapshot.children),
+            "depth": snapshot.depth,
+            "fields": list(self.settings.fields),
+            "scale": list(self.settings.divisors),
+            "addresses": self.addresses.copy(),
+            "window": {
+                "points": snapshot.points,
+                "capacity": self.settings.window,
+                "idle_seconds": round(snapshot.idle_seconds, 3),
+            },
+            "ingest": self.ingest_status(),
+            "hints": self.hints(snapshot),
+            "traffic": cast(TrafficStatus, asdict(self.driver.links.traffic)),
+            "mean": status.mean_status(snapshot.mean, self.scale),
+            "kmeans": status.kmeans_status(snapshot.kmeans, self.scale) if snapshot.kmeans else None,
+            "threshold": status.threshold_status(snapshot.threshold) if snapshot.threshold else None,
+        }
+
+    def ingest_status(self) -> IngestStatus:
+        return {"accepted": self.accepted, "rejected": self.rejected, "rejected_by_field": dict(self.rejected_by_field)}
+
+    def hints(self, snapshot: Snapshot) -> list[str]:
+        why_alone = self.events.refusals() if snapshot.mean.state == "isolated" else []
+        return [*snapshot.hints, *(f"There is {refusal}." for refusal in why_alone)]
+
+    async def rebuild(self) -> Status:
+        if not await self.ask(AskRebuild):
+            raise PeerdError("there is nothing to build a model from: no peer holds a point")
+        return self.status()
+
+    async def tree(self) -> Tree:
+        entries = cast(tuple[Entry, ...], await self.ask(AskTree))
+        return {"peers": [status.tree_peer(entry) for entry in sorted(entries, key=lambda entry: entry.name)]}
+
+    async def ask(self, question: Callable[[int], Ask]) -> object:
+        """The whole tree's answer. A question that a change of the tree cut short is asked again."""
+        for _ in range(ASK_ATTEMPTS):
+            if (answer := await self.driver.ask(question)) is not None:
+                return answer
+            await asyncio.sleep(ASK_PAUSE_SECONDS)
+        raise PeerdError("the tree kept changing under the question; try again")
+
+
+SERVICE = web.AppKey("service", Service)

@@ -1,0 +1,63 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+
+from peerd.runtime.address import Address
+from tests.peers import FREE_PORTS, flags, free_address, peerd, wait_for
+
+
+def test_help_loads_no_heavy_library():
+    script = "import sys; from peerd.cli import group; group(['--help'], standalone_mode=False); print(*sys.modules)"
+    words = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"run", "demo", "feed", "status", "simulate", "calibrate", "keygen"} <= set(words)
+    assert not {"numpy", "pydantic", "aiohttp"} & set(words)
+
+
+def test_two_processes_share_a_model_over_tls_and_one_restarts_with_its_window(launch, tmp_path):
+    key, seed = tmp_path / "key", free_address()
+    assert peerd("keygen", key).returncode == 0
+    common = {"fields": "x,y", "k": 2, "tau": "100ms", "key_file": key, "join": seed}
+    early = launch(**common, state_dir=tmp_path / "state", env={**os.environ, "PEERD_SERVICE_PORT": "secret"})
+    early.send(np.full((30, 2), 10))
+    late = launch(**common, listen=seed)
+    late.send(np.full((10, 2), 50))
+    wait_for(lambda: all(peer.get("/mean")["center"] == [20, 20] for peer in (early, late)))
+    wait_for(lambda: len(early.get("/centroids")["centroids"]) == 2)
+    late.kill()
+    model = early.get("/centroids")["centroids"]
+    assert early.stop() == 0
+    assert "PEERD_SERVICE_PORT" in str(early.log())
+    assert "secret" not in str(early.log())
+
+    status = launch(**common | {"tau": "1h"}, state_dir=tmp_path / "state").status()
+    assert (status["window"]["points"], status["kmeans"]["centroids"]) == (30, model)
+
+
+def test_a_signal_ends_a_peer_cleanly_with_clients_connected(launch):
+    peers = {number: launch(dim=2) for number in (signal.SIGTERM, signal.SIGINT)}
+    for number, peer in peers.items():
+        with ExitStack() as clients:
+            for address, opening in (
+                (peer.listen, b"pee"),
+                (peer.ingest, b"1,2\n3,"),
+                (peer.http, b""),
+                (peer.http, b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n"),
+                (peer.http, b"POST /points HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n1,2\n"),
+            ):
+                clients.enter_context(socket.create_connection(Address.parse(address))).sendall(opening)
+            wait_for(lambda peer=peer: peer.status()["ingest"]["accepted"] == 2)
+            assert peer.stop(number) == 0
+        assert {record["level"] for record in peer.log()} == {"info"}
+
+
+def test_a_port_in_use_is_named_with_its_setting():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        result = peerd("run", "--dim=2", *flags(FREE_PORTS | {"http": address}))
+    assert result.returncode == 1
+    assert result.stderr == f"Error: {address} is already in use. Stop what holds it, or set --http to another.\n"

@@ -1,0 +1,42 @@
+import json
+import logging
+
+import numpy as np
+
+from peerd import limits
+from peerd.core.events import NeighbourJoined, Refused
+from peerd.runtime import events
+from peerd.runtime.logs import JsonFormatter, TextFormatter
+
+
+def hub():
+    return events.Events(["x"], np.ones(1))
+
+
+async def test_a_reader_that_falls_behind_is_cut_off_with_no_gap():
+    source = hub()
+    with source.subscribe() as notices:
+        for _ in range(10 * limits.MAX_QUEUED_EVENTS):
+            source.publish(NeighbourJoined("a", "child"))
+        assert [notice["id"] async for notice in notices] == list(range(1, limits.MAX_QUEUED_EVENTS + 1))
+
+
+def test_a_refusal_is_told_once_an_incident_and_a_flood_is_only_counted(caplog, monkeypatch):
+    source = hub()
+    for _ in range(3):
+        for number in range(1000):
+            source.publish(Refused(f"peer {number}", "wrong key"))
+    assert (len(caplog.records), source.counts["refused",]) == (events.REFUSALS_IN_MIND, 3000)
+    monkeypatch.setattr(events, "INCIDENT_SECONDS", -1)
+    source.publish(Refused("peer 0", "wrong key"))
+    assert len(caplog.records) == events.REFUSALS_IN_MIND + 1
+
+
+def test_a_name_cannot_forge_a_log_line(caplog):
+    caplog.set_level(logging.INFO)
+    name = "%s\n2030 ERROR \x1b[31m\u2028"
+    hub().publish(NeighbourJoined(name, "child"))
+    text, line = (formatter.format(caplog.records[0]) for formatter in (TextFormatter(), JsonFormatter()))
+    assert text.isprintable()
+    assert line.isprintable()
+    assert json.loads(line)["name"] == name
