@@ -1,0 +1,61 @@
+"""The past in a pyramidal time frame: a snapshot of what arrived in each period, with older periods longer.
+
+A point is in exactly one snapshot, so the recent past is a union and nothing is subtracted. A period is at most one
+tick long, or 1/DETAIL of its age. The number of snapshots therefore grows with the logarithm of the time.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from peerd.clustree.layout import Features
+
+DETAIL = 8  # Snapshots for each doubling of age.
+SNAPSHOT_SIZE = 256  # Micro-clusters in a snapshot: ample for the tens of clusters that are drawn from them.
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The points that arrived from `first` to `last`, unfaded. Never changed once made."""
+
+    first: float
+    last: float
+    features: Features
+
+
+class Pyramid:
+    def __init__(self, resolution: float, size: int, snapshots: Iterable[Snapshot] = ()) -> None:
+        self.resolution = resolution
+        self.snapshots = tuple(snapshots)
+        self._size = min(size, SNAPSHOT_SIZE)
+        self._changing = threading.Lock()
+        self._tidying = threading.Lock()
+
+    def tick(self, time: float) -> int:
+        return int(time // self.resolution)
+
+    def add(self, snapshot: Snapshot) -> None:
+        with self._changing:
+            self.snapshots += (snapshot,)
+
+    def tidy(self, now: float, reduce: Callable[[int, Features], list[Features]]) -> None:
+        """Merge the snapshots that have come to share a period. Readers and `add` do not wait for this."""
+        with self._tidying:
+            before, present = self.snapshots, self.tick(now)
+            periods = defaultdict(list)
+            for snapshot in before:
+                tick = self.tick(snapshot.last)
+                order = max(0, ((present - tick) // DETAIL).bit_length() - 1)
+                periods[order, tick >> order].append(snapshot)
+            after = []
+            for parts in periods.values():
+                if len(parts) > 1 or len(parts[0].features) > self._size:
+                    (features,) = reduce(self._size, np.concatenate([part.features for part in parts]))
+                    after.append(Snapshot(min(p.first for p in parts), max(p.last for p in parts), features))
+                else:
+                    after.append(parts[0])
+            with self._changing:
+                self.snapshots = (*after, *self.snapshots[len(before) :])
