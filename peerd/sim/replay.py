@@ -1,0 +1,176 @@
+"""Plays a scenario through real nodes and the real codec.
+
+The windows are filled at once. Counting starts when every peer holds a model of them and the network is quiet. From
+then on each peer reads one row a tick, at its own moment in the tick.
+"""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from peerd.core import effects
+from peerd.core.events import ModelInstalled, ThresholdChanged
+from peerd.core.inputs import Points
+from peerd.model import Model
+from peerd.sim import trees
+from peerd.sim.figures import ModelFigures, Run, Score, ThresholdFigures, Traffic, steady_ticks
+from peerd.sim.meter import Meter
+from peerd.sim.network import Host
+from peerd.sim.scenario import Scenario, changed
+
+NEVER = 1e15  # A heartbeat interval that no run reaches.
+ROWS_BETWEEN_LOOKS = 2000
+SETTLING_ROUNDS = 20  # A rebuild from a small sample may never fit, so quiet is not awaited for ever.
+
+# Called now and then with the share of the run that is done. It may raise, to end the run.
+Watcher = Callable[[float, Meter], None]
+
+
+def replay(
+    scenario: Scenario,
+    *,
+    watch: Watcher | None = None,
+    free: Collection[str] = (),
+    send_heartbeats: bool = False,
+    **changes: Any,
+) -> Run:
+    """`changes` are to the scenario's settings, other than the window's. Kinds of message in `free` are not charged.
+
+    Heartbeats are counted from the silences on each link unless `send_heartbeats`, which is slower and counts as many.
+
+    >>> from peerd.sim.workloads import generate
+    >>> run = replay(Scenario.of(generate("sites", peers=3, rows=100), k=0))
+    >>> run.points, run.models["mean"].traffic.messages, run.heartbeats
+    (300, 0, 200)
+    """
+    return _Replay(scenario, changes, free, send_heartbeats).run(watch)
+
+
+class _Replay:
+    def __init__(
+        self, scenario: Scenario, changes: dict[str, Any], free: Collection[str], send_heartbeats: bool
+    ) -> None:
+        self._scenario, self._truth = scenario, scenario.truth
+        self._settings = settings = changed(scenario.settings, **changes)
+        self._send_heartbeats = send_heartbeats
+        self._network = trees.connect(scenario, settings if send_heartbeats else changed(settings, heartbeat=NEVER))
+        self._network.on_send = self._sent
+        self._hosts = self._network.hosts
+        self._depth = max(host.node.tree.position.depth for host in self._hosts)
+        self._ticks = self._truth.ticks - self._truth.start
+        self._meter = Meter(settings.heartbeat, self._ticks, free)
+        self._upkeep = 0
+        self._zero = 0.0  # When tick 0 began.
+        self._readers = sorted(
+            zip(scenario.phases.tolist(), self._hosts, scenario.workload.streams, strict=True), key=lambda each: each[0]
+        )
+        names = ("mean", "kmeans") if settings.terms.k else ("mean",)
+        self._scores = {name: Score(scenario, settings.terms.k) for name in names}
+        self._models: dict[str, Model | None] = dict.fromkeys(names)
+        self._rebuilds = dict.fromkeys(names, 0)
+        self._flags: set[Host] = set()
+        self._flag_changes = np.zeros(self._ticks + 1)
+
+    def run(self, watch: Watcher | None) -> Run:
+        network, meter, start = self._network, self._meter, self._truth.start
+        self._fill()
+        self._take_events()
+        self._rebuilds, self._upkeep = dict.fromkeys(self._rebuilds, 0), 0
+        links = (link for host in self._hosts for link in host.node.tree.position.neighbours)
+        meter.restart({link.id: link.spoke for link in links}, network.now)
+        stride = max(ROWS_BETWEEN_LOOKS // len(self._hosts), 1)
+        for tick in range(self._ticks):
+            meter.tick = tick
+            self._read(start + tick)
+            if (tick + 1) % stride == 0 or tick + 1 == self._ticks:
+                self._take_events()
+                if watch:
+                    watch((tick + 1) / self._ticks, meter)
+        return self._result()
+
+    def _fill(self) -> None:
+        network, settings, scenario, start = self._network, self._settings, self._scenario, self._truth.start
+        if settings.max_age is not None:
+            # Rows that came at once would leave at once.
+            self._zero = math.ceil(network.now)
+            for tick in range(start):
+                self._read(tick)
+            return
+        for _, host, stream in self._readers:
+            network.feed(host, stream[:start])
+        pause = 2 * (self._depth + 1) * scenario.delay + settings.bucket + settings.patience
+        while any(len(host.node.models) < len(self._models) for host in self._hosts):
+            network.run(pause)
+        for _ in range(SETTLING_ROUNDS):
+            before = self._meter.messages
+            network.run(pause + (settings.tau if settings.threshold else 0))
+            if self._meter.messages == before:
+                break
+        network.run_to(math.ceil(network.now))
+        self._zero = network.now - start / scenario.rate
+
+    def _read(self, tick: int) -> None:
+        run_to, tell, zero, rate = self._network.run_to, self._network.tell, self._zero, self._scenario.rate
+        for phase, host, stream in self._readers:
+            if tick < len(stream):
+                run_to(zero + (tick + phase) / rate)
+                tell(host, Points(stream[tick : tick + 1]))
+        run_to(zero + (tick + 1) / rate)
+
+    def _sent(self, host: Host, send: effects.Send, size: int) -> None:
+        if send.upkeep:
+            self._upkeep += 1
+        else:
+            self._meter.count(send.link, send.message, size, self._network.now)
+
+    def _take_events(self) -> None:
+        for host in self._hosts:
+            for time, event in host.events:
+                tick = math.ceil((time - self._zero) * self._scenario.rate) - 1  # The first to end at or after it.
+                if isinstance(event, ModelInstalled) and host is self._hosts[0]:
+                    self._scores[event.monitor].stood(self._models[event.monitor], tick)
+                    self._models[event.monitor] = event.model
+                    self._rebuilds[event.monitor] += 1
+                elif isinstance(event, ThresholdChanged) and bool(event.exceeded) != (host in self._flags):
+                    self._flags ^= {host}
+                    self._flag_changes[max(tick - self._truth.start, 0)] += 1 if event.exceeded else -1
+            host.events.clear()
+
+    def _result(self) -> Run:
+        scenario, now = self._scenario, self._network.now
+        traffic = {name: Traffic.of(account, now) for name, account in self._meter.accounts.items()}
+        models = {}
+        for name, score in self._scores.items():
+            last = self._models[name]
+            score.stood(last, self._truth.ticks)
+            models[name] = ModelFigures.of(scenario, name, traffic[name], self._rebuilds[name], score, last)
+        return Run(
+            peers=scenario.peers,
+            points=self._truth.counted_points,
+            seconds=scenario.seconds,
+            depth=self._depth,
+            heartbeats=self._upkeep + (0 if self._send_heartbeats else self._meter.silences.heartbeats(now)),
+            tree=traffic["tree"],
+            models=models,
+            threshold=self._threshold(traffic["threshold"]),
+        )
+
+    def _threshold(self, traffic: Traffic) -> ThresholdFigures | None:
+        scenario, settings, truth = self._scenario, self._settings, self._truth
+        if settings.threshold is None:
+            return None
+        reference = np.array([settings.reference or (0.0,) * settings.dim]) / settings.divisors
+        distance = np.concatenate(list(truth.off(reference, truth.start, truth.ticks)))
+        # Where the data does not say when its epochs begin, each true crossing begins one.
+        crossings = (np.flatnonzero(np.diff(distance > settings.threshold)) + 1).tolist()
+        changes = [row - truth.start for row in scenario.workload.changes] or crossings
+        return ThresholdFigures(
+            traffic,
+            settings.threshold,
+            distance,
+            flagging=np.cumsum(self._flag_changes[:-1]) / scenario.peers,
+            steady=steady_ticks(changes, self._ticks),
+            buckets_per_tick=scenario.peers / scenario.rate / settings.bucket,
+        )
