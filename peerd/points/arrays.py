@@ -17,12 +17,14 @@ def as_rows(points: Any, fields: tuple[str, ...]) -> Rows:
     """
     if hasattr(points, "columns"):
         points = _columns(points, fields)
-    elif isinstance(points, dict):
-        points = np.transpose(_values(points, fields))
+    elif hasattr(points, "keys") and isinstance(next(iter(points.keys()), None), str):  # Or a data frame's row.
+        points = np.transpose(_values(dict(points), fields))
     elif isinstance(points, list | tuple) and points and isinstance(points[0], dict):
         points = [_values(record, fields) for record in points]
+    elif hasattr(points, "filled"):  # A masked array.
+        points = points.astype(float).filled(np.nan)
     try:
-        rows = np.asarray(points.astype(float).filled(np.nan) if isinstance(points, np.ma.MaskedArray) else points)
+        rows = np.asarray(points)
     except ValueError:
         raise InputError(f"the points differ in length; each needs {len(fields)} values") from None
     if rows.ndim == 1 and (len(fields) == 1 or len(rows) in (0, len(fields))):

@@ -9,10 +9,9 @@ from peerd.points.batch import MISSING, NOT_A_NUMBER, Fault
 MARKERS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
 SPACES = " "  # As a separator, any run of spaces and tabs.
 
-_GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\u2019])\d{{3}}(\1\d{{3}})*(\{mark}\d*)?")
-    for mark, other in (".,", ",.")
-}
+MAYBE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # Three decimals, or in the thousands?
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019 ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+_NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
 
 
 def split(line: str, separator: str) -> list[str] | None:
@@ -29,16 +28,14 @@ def split(line: str, separator: str) -> list[str] | None:
     return cells if reader.line_num == 1 else None
 
 
-def number(cell: str, decimal: str = ".", grouped: bool = False) -> float | None:
-    """The cell's value, if it is a number. With `grouped`, marks may stand between the thousands.
+def number(cell: str, decimal: str = ".") -> float | None:
+    """The cell's value, if it is a plain number.
 
-    >>> number(" 1,5", ","), number("1,5"), number("1.234,5", ",", grouped=True), number("1_0")
-    (1.5, None, 1234.5, None)
+    >>> number(" 1,5", ","), number("1,5"), number("1_0")
+    (1.5, None, None)
     """
     if not cell.isascii():
-        cell = unicodedata.normalize("NFKC", cell).replace("−", "-") if _is_plain(cell) else "text"
-    if grouped and (match := _GROUPED[decimal].fullmatch(cell.strip())):
-        cell = cell.replace(match[1], "")
+        cell = _normal(cell)
     if "_" in cell or (decimal == "," and "." in cell):
         return None
     try:
@@ -47,9 +44,31 @@ def number(cell: str, decimal: str = ".", grouped: bool = False) -> float | None
         return None
 
 
-def _is_plain(cell: str) -> bool:
-    """Whether every digit is an ordinary one: normalising would turn 10² into 102."""
-    return all(char.isdecimal() or not char.isnumeric() for char in cell)
+def formatted_number(cell: str, decimal: str, marks: str) -> float | None:
+    """The cell's value as a spreadsheet may show it, in a file with the decimal `marks`, of which `decimal` is usual.
+
+    >>> [formatted_number(cell, ",", ",") for cell in ("1.234,5", "1.234", "1.5", "(2,5)", "1 234-")]
+    [1234.5, 1234.0, None, -2.5, -1234.0]
+    >>> [formatted_number(cell, ",", ".,") for cell in ("1.5", "1.234")]
+    [1.5, None]
+    """
+    cell = _normal(cell).strip()
+    if match := _NEGATIVE.fullmatch(cell):
+        cell = "-" + (match[1] or match[2])
+    if (value := number(cell, decimal)) is not None:
+        return value
+    if match := _GROUPED.fullmatch(cell):
+        if match[1] in marks:
+            return None
+        cell = cell.replace(match[1], "")
+    return next((value for mark in marks if (value := number(cell, mark)) is not None), None)
+
+
+def _normal(cell: str) -> str:
+    """With ASCII for wide digits, fixed spaces and the minus sign, unless that would turn 10² into 102."""
+    if cell.isascii() or any(char.isnumeric() and not char.isdecimal() for char in cell):
+        return cell
+    return unicodedata.normalize("NFKC", cell).replace("−", "-")
 
 
 def is_marker(cell: str) -> bool:

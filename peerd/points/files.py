@@ -62,7 +62,7 @@ class PointFile:
         self._first: dict[str, int] = {}  # The row in which each reason first came up.
         self._chunks = self.source.chunks()
         self._kind = "table"
-        self._decimal = self._options.decimal
+        self._marks = self._options.decimal or ""  # The decimal marks, once known.
         with self._named_errors():
             self._head, self._reader = self._open()
         self.fields = self._reader.schema.fields
@@ -136,8 +136,8 @@ class PointFile:
             return head, TextReader(self._schema(fields), keys=keys)
         separator, rest = options.separator, b""
         if sum(type(value) is list for value in values) * 2 > sum(map(bool, lines)):
-            self._kind, separator, self._decimal = "arrays", ",", "."
-            head = head.translate(None, b"[]")
+            self._kind, separator, self._marks = "arrays", ",", "."
+            head = _unbracket(head)
         else:
             head, rest = join_quoted(head)
         lines = _first_lines(head) or [""]
@@ -153,22 +153,21 @@ class PointFile:
         return Schema(fields, self._options.missing, self._options.bounds)
 
     def _with_decimal(self, table: Table, rows: list[list[str]]) -> Table:
-        grouped = self._options.decimal is not None
-        if self._decimal is None:
+        if not self._marks:
             rows = [row for row in rows if table.width - table.spare <= len(row) <= table.width]
-            cells = [[row[column] for row in rows] for column in table.columns]
-            self._decimal, grouped = find_decimal(cells, table.separator)
-        return replace(table, decimal=self._decimal or ".", grouped=grouped)
+            self._marks = find_decimal([[row[column] for row in rows] for column in table.columns], table.separator)
+        marks = self._marks or ".,"
+        return replace(table, decimal=marks[0], marks=marks)
 
     def _read(self, chunk: bytes) -> Batch:
         table = self._reader.table
-        batch = self._reader.read(chunk.translate(None, b"[]") if self._kind == "arrays" else chunk)
-        if self._decimal or self._kind != "table":
+        batch = self._reader.read(_unbracket(chunk) if self._kind == "arrays" else chunk)
+        if self._marks or self._kind != "table":
             return batch
         # Only whole numbers so far, so the first fraction shows the decimal mark.
         unread = any(fault.problem == NOT_A_NUMBER for fault in batch.rejects)
-        marks = b'"' if table.separator == "," else b","  # A comma can part the columns and be in a number if quoted.
-        if not (unread and marks in chunk) and np.array_equal(batch.points, batch.points.round()):
+        comma = b'"' if table.separator == "," else b","  # Where commas part the columns, only quotes can hold one.
+        if not (unread and comma in chunk) and np.array_equal(batch.points, batch.points.round()):
             return batch
         rows = [split(line, table.separator) or [] for line in chunk.decode().split("\n")]
         self._reader.table = self._with_decimal(table, rows)
@@ -203,6 +202,11 @@ def open_files(paths: Iterable[str | Path], options: ReadOptions) -> Iterator[Po
         file = PointFile(path, options)
         options = replace(options, fields=file.fields)
         yield file
+
+
+def _unbracket(chunk: bytes) -> bytes:
+    """Lines that are JSON arrays as lines of a table, so that their columns can be picked in the same way."""
+    return b"\n".join([line.strip(b"[] \t") for line in chunk.split(b"\n")])
 
 
 def _first_lines(head: bytes) -> list[str]:

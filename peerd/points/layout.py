@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 from peerd.errors import InputError
-from peerd.points.cells import SPACES, filled, is_marker, labels, number, split
+from peerd.points.cells import MAYBE_GROUPED, SPACES, filled, formatted_number, is_marker, labels, number, split
 from peerd.points.schema import locate
 
 _SEPARATORS = (";", "\t", "|", ",", SPACES)  # Of two that read the same, the earlier wins.
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,\d+([eE][-+]?\d+)?\s*")
-_MAYBE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Layout:
@@ -25,10 +24,11 @@ class Layout:
         self.rows = [split(line.lstrip("#") if separator == SPACES else line, separator) or [] for line in lines]
         self._wanted = wanted
         self._digits = [[_digits(cell, separator != SPACES) for cell in row] for row in self.rows]
-        by_width: Counter[int] = Counter()
-        for digits in self._digits:
-            by_width[len(digits)] += sum(digits)
-        self.width, self.score = by_width.most_common(1)[0]  # The score is the digits that were read as numbers.
+        by_width: dict[int, list[int]] = {len(self.rows[0]): []}
+        for digits in filter(any, self._digits):
+            by_width.setdefault(len(digits), []).append(sum(digits))
+        self.width = max(by_width, key=lambda width: len(by_width[width]) * sum(by_width[width]))
+        self.score = sum(by_width[self.width])  # The digits that were read as numbers.
         self._full = [at for at, row in enumerate(self.rows) if len(row) == self.width and any(self._digits[at])]
 
     def _is_text(self, at: int, column: int) -> bool:
@@ -62,7 +62,10 @@ class Layout:
         for at, row in enumerate(self.rows):
             texts = sum(self._is_text(at, column) for column in self.numeric)
             if texts > sum(map(bool, self._digits[at])) or (at == 0 and self._is_counting(row)):
-                if len(row) > self.numeric[-1] and filled(row) <= self.width:
+                # A title names the first column at most, and a header may leave just that one unnamed.
+                later = self.numeric[1:] or self.numeric
+                wide = len(row) > later[-1] and sum(bool(row[column].strip()) for column in later) * 2 > len(later)
+                if wide and filled(row) <= self.width:
                     candidates.append(at)
             elif at in self._full and (candidates or not self._is_remark(row)):
                 break
@@ -110,10 +113,11 @@ class Layout:
 
 
 @lru_cache(4096)
-def _digits(cell: str, grouped: bool) -> int:
+def _digits(cell: str, formatted: bool) -> int:
     """How many digits the cell has, if it is a number with either decimal mark."""
     count = sum(map(str.isdecimal, cell))
-    return count if count and any(number(cell, mark, grouped) is not None for mark in ".,") else 0
+    values = (formatted_number(cell, mark, mark) if formatted else number(cell, mark) for mark in ".,")
+    return count if count and any(value is not None for value in values) else 0
 
 
 def find_layout(
@@ -127,7 +131,7 @@ def find_layout(
     spaces = layouts[SPACES]
     if "," in layouts and spaces.width == 1 and layouts[","].width == 2:
         pairs = [line for line in lines[layouts[","].start :] if "," in line]
-        if all(map(_DECIMAL_COMMA.fullmatch, pairs)):
+        if pairs and all(map(_DECIMAL_COMMA.fullmatch, pairs)):
             return _one_column_or_two(spaces, layouts[","], len(wanted), decimal, notes)
         if decimal == "," or (spaces.named is not None and not layouts[","].header_fits):
             return spaces
@@ -156,27 +160,30 @@ def _one_column_or_two(one: Layout, two: Layout, expected: int, decimal: str | N
     raise InputError(f"{sample} could be two values or one with a decimal comma. Give --separator , or --decimal ,")
 
 
-def find_decimal(columns: Sequence[Sequence[str]], separator: str) -> tuple[str | None, bool]:
-    """The decimal mark, or None while no number has one, and whether the other mark may stand between thousands."""
+def find_decimal(columns: Sequence[Sequence[str]], separator: str) -> str:
+    """The decimal marks in use, the commonest first. None are while every number is whole."""
     votes: Counter[str] = Counter()
-    unclear: dict[str, str] = {}
-    beside_integers = False
-    for cells in columns:
-        for cell in map(str.strip, cells):
-            if _MAYBE_GROUPED.fullmatch(cell):
-                unclear.setdefault(cell[-4], cell)
-            elif "." in cell or "," in cell:
-                votes.update(mark for mark in ".," if number(cell, mark, grouped=True) is not None)
-        if any(_MAYBE_GROUPED.fullmatch(cell.strip()) for cell in cells):
-            beside_integers |= any(cell.strip().lstrip("-").isdecimal() for cell in cells)
-    if votes:
-        return votes.most_common(1)[0][0], len(votes) == 1
-    if not unclear:
-        return None, False
-    # Three decimals throughout, or thousands? Only custom can tell: semicolons go with commas, all else with points.
-    if separator == ";" and len(unclear) == 1 and not beside_integers:
-        return next(iter(unclear)), False
-    if separator != ";" and "," not in unclear:
-        return ".", False
-    sample = unclear.get(",") or unclear["."]
+    unclear: dict[str, str] = {}  # By mark, a cell with three digits after it.
+    suspect = ""
+    for column in columns:
+        cells = [cell.strip() for cell in column]
+        marked = [cell for cell in cells if "." in cell or "," in cell]
+        doubtful = list(filter(MAYBE_GROUPED.fullmatch, marked))
+        clear = Counter(
+            mark
+            for cell in set(marked) - set(doubtful)
+            for mark in ".,"
+            if formatted_number(cell, mark, mark) is not None
+        )
+        hundreds = any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in cells)
+        if hundreds and doubtful and not clear and (doubtful[0][-4] == "," or separator == ";"):
+            suspect = doubtful[0]  # Beside 955, 1,046 looks like a thousand and more.
+        unclear |= {cell[-4]: cell for cell in doubtful}
+        votes += clear
+    marks = "".join(mark for mark, _ in votes.most_common())
+    if not marks and not suspect and len(unclear) == 1 and ("." in unclear or separator == ";"):
+        return next(iter(unclear))  # Three decimals throughout.
+    if not unclear or (marks and (not suspect or suspect[-4] not in marks)):
+        return marks
+    sample = suspect or unclear.get(",") or unclear["."]
     raise InputError(f"{sample} could have three decimals or be in the thousands. Give --decimal . or --decimal ,")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby, pairwise
+from typing import Any
 
 import msgpack
 import msgspec
@@ -20,7 +21,7 @@ from peerd.points.batch import Batch, Fault, Outcome, merge, screen
 from peerd.points.schema import Schema
 
 NIL = b"\xc0"
-BATCH_TYPES = {1: np.dtype("<f4"), 2: np.dtype("<f8")}
+BATCH_TYPES: dict[int, np.dtype[Any]] = {1: np.dtype("<f4"), 2: np.dtype("<f8")}
 EXT32 = 0xC9
 
 _SLICE_BYTES = 1 << 15  # Of single points, and…

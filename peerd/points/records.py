@@ -37,7 +37,8 @@ def row_of(record: object, fields: tuple[str, ...]) -> Outcome:
         try:
             values = [record[name] for name in fields]
         except KeyError:
-            keys = _keys(fields, tuple(key for key in record if isinstance(key, str)))
+            # With too few keys, one of the first few fields is missing, and the rest need not be looked for.
+            keys = _keys(fields[: len(record) + 1], tuple(key for key in record if isinstance(key, str)))
             values = [None if key is None else record[key] for key in keys]
     elif isinstance(record, list | tuple):
         if len(record) != len(fields):
@@ -55,6 +56,7 @@ def row_of(record: object, fields: tuple[str, ...]) -> Outcome:
     return values
 
 
+@lru_cache(4)
 def _keys(fields: tuple[str, ...], keys: tuple[str, ...]) -> list[str | None]:
     return [None if place in (None, TWICE) else keys[place or 0] for place in locate(fields, keys)]
 

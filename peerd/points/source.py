@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import os
 import re
 import select
@@ -19,6 +20,7 @@ from peerd.points.lines import Lines
 STDIN = "-"
 
 _READ_BYTES = 1 << 17
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _PAUSE_SECONDS = 0.05
 _MAX_CELL_LINES = 20  # A quote that stays open for longer is taken for a stray one.
 _NOT_ASCII = bytes(range(128, 256))
@@ -66,7 +68,9 @@ class Source:
 
 def _encoding(head: bytes) -> str:
     whole = head[: len(head) & ~1].rstrip(_NOT_ASCII)  # It must not end in the middle of a character.
-    match = from_bytes(whole, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
+    # Its scores are for prose, and on a table of numbers they can prefer Windows-1252 to valid UTF-8.
+    matches = from_bytes(whole, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0\0" in str(match)[:1024]:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV or JSON Lines")
     return match.encoding

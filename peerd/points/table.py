@@ -15,7 +15,7 @@ import numpy as np
 
 from peerd.points import Rows
 from peerd.points.batch import Outcome, wrong_length
-from peerd.points.cells import SPACES, fault_of, filled, number
+from peerd.points.cells import SPACES, fault_of, filled, formatted_number, is_marker, number
 
 _NUMERALS = b"0123456789+-.eE "
 _NEWLINE, _COMMA, _QUOTE, _BRACKET, _OTHER = b'\n,"[x'
@@ -30,7 +30,7 @@ class Table:
     spare: int = 0  # How many of them, at the end, are empty and may be left out.
     separator: str = ","
     decimal: str = "."
-    grouped: bool = False
+    marks: str = ""  # In a file, whose numbers may be formatted, the decimal marks that they may have.
 
     def row(self, cells: list[str]) -> Outcome:
         least = self.width - self.spare
@@ -38,7 +38,9 @@ class Table:
             return wrong_length(len(cells), least)
         values = []
         for field, column in zip(self.fields, self.columns, strict=True):
-            value = number(cells[column], self.decimal, self.grouped)
+            value = number(cells[column], self.decimal)
+            if value is None and self.marks and not is_marker(cells[column]):
+                value = formatted_number(cells[column], self.decimal, self.marks)
             if value is None:
                 return fault_of(cells[column], field)
             values.append(value)
@@ -68,8 +70,8 @@ class Table:
         widths = np.diff(last, prepend=-1)
         first = last - widths + 1
         regular = (widths == self.width) & (data[ends[first] - sizes[first] + 1] != _BRACKET)
-        for back in range(self.spare):
-            regular[regular] = sizes[last[regular] - back] == 1
+        if self.spare:
+            regular[regular] = ends[last[regular]] - ends[last[regular] - self.spare] == self.spare
         if _QUOTE in text:
             quotes = np.flatnonzero(data == _QUOTE)
             cells = np.searchsorted(ends, quotes)
@@ -81,7 +83,7 @@ class Table:
         keep = np.repeat(wanted, sizes)
         keep[ends[first[regular] + max(self.columns)]] = False
         keep[ends[last]] = True
-        return data[keep].tobytes().replace(b'"', b" ")
+        return bytes(data[keep]).replace(b'"', b" ")
 
 
 @cache

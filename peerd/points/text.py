@@ -66,7 +66,8 @@ class TextReader:
         outcome = _OPEN_QUOTE if row is None else self._unusable or self.table.row(row)
         if not isinstance(outcome, Fault):
             return outcome
-        if row and (opening or self._clue in text.casefold()) and self._take_header(row, opening):
+        likely = opening or (len(row or ()) >= self.schema.dim and self._clue in text.casefold())
+        if row and likely and self._take_header(row, opening):
             return None
         if start in "[{":
             return records.NOT_JSON
@@ -84,8 +85,9 @@ class TextReader:
         columns = tuple(place for place in places if place is not None and place != TWICE)
         if len(columns) == len(fields) and any(cells.number(name) is None for name in names):
             self._unusable = None
-            if columns != self.table.columns or cells.filled(row) != self.table.width - self.table.spare:
-                self.table = replace(self.table, columns=columns, width=len(row), spare=len(row) - cells.filled(row))
+            table, used = self.table, cells.filled(row)
+            if columns != table.columns or used != table.width - table.spare or len(row) > table.width:
+                self.table = replace(table, columns=columns, width=len(row), spare=len(row) - used)
             return True
         if not opening or places.count(None) == len(fields) or any(cells.number(name) is not None for name in names):
             return False

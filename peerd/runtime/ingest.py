@@ -13,6 +13,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from peerd import limits
@@ -37,7 +38,7 @@ class IngestServer:
 
     def __init__(self, schema: Schema, window: int, sink: Callable[[Batch], None], token: str | None = None) -> None:
         self.address = ""  # Once started, with the port that the system chose for port 0.
-        self._new_stream = lambda: Stream(schema, window, token=token)
+        self._new_stream = partial(Stream, schema, window, token=token)
         self._sink = sink
         self._listener: socket.socket | None = None
         self._tasks: set[asyncio.Task[None]] = set()
