@@ -1,18 +1,27 @@
 """What callers hand to the tree is checked whole, before any of it is used."""
 
+from numbers import Integral
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from peerd.errors import ConfigError, InputError
-from peerd.limits import MAX_VALUE
+from peerd.limits import MAX_VALUE, MIN_SCALE
 from peerd.numerics import Floats
 
+MAX_COORDINATE = MAX_VALUE / MIN_SCALE  # Any point that a peer accepts, once scaled.
 MIN_WEIGHT = 1e-3  # A weight counts points. A far smaller one would pass for faded as it arrived.
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise ConfigError(f"{name} must be from {low:g} to {high:g}, not {value}")
+
+
+def check_count(name: str, value: int, low: int, high: int) -> None:
+    if not isinstance(value, Integral):
+        raise ConfigError(f"{name} must be a whole number, not {value!r}")
+    check_range(name, value, low, high)
 
 
 def check_points(points: ArrayLike, dim: int) -> Floats:
@@ -22,7 +31,7 @@ def check_points(points: ArrayLike, dim: int) -> Floats:
         array = array.reshape(-1, dim)
     if array.ndim != 2 or array.shape[1] != dim:
         raise InputError(f"points must have the shape (n, {dim}), not {array.shape}")
-    _check_values("point", array, -MAX_VALUE)
+    _check_values("point", array, -MAX_COORDINATE, MAX_COORDINATE)
     return array
 
 
@@ -30,7 +39,7 @@ def check_weights(weights: ArrayLike, count: int) -> Floats:
     array = _numbers("weights", weights)
     if array.shape != (count,):
         raise InputError(f"weights must have the shape ({count},), one for each point, not {array.shape}")
-    _check_values("weight", array, MIN_WEIGHT)
+    _check_values("weight", array, MIN_WEIGHT, MAX_VALUE)
     return array
 
 
@@ -41,10 +50,9 @@ def _numbers(name: str, values: ArrayLike) -> Floats:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
-def _check_values(name: str, array: Floats, low: float) -> None:
-    if array.size and not (array.min() >= low and array.max() <= MAX_VALUE):
-        where = tuple(np.argwhere(~((array >= low) & (array <= MAX_VALUE)))[0])
+def _check_values(name: str, array: Floats, low: float, high: float) -> None:
+    if array.size and not (array.min() >= low and array.max() <= high):
+        where = tuple(np.argwhere(~((array >= low) & (array <= high)))[0])
         raise InputError(
-            f"{name} {where[0]} holds {array[where]}, which is not a number from {low:g} to {MAX_VALUE:g}; "
-            "nothing was added"
+            f"{name} {where[0]} holds {array[where]}, which is not a number from {low:g} to {high:g}; nothing was added"
         )

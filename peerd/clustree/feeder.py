@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from peerd.clustree.checks import check_points, check_range
+from peerd.clustree.checks import check_count, check_points
 from peerd.clustree.layout import MEAN, WEIGHT, Effort, Features, as_features
 from peerd.clustree.tree import ClusTree
 from peerd.errors import PeerdError
@@ -46,10 +46,10 @@ class Feeder:
     """
 
     def __init__(self, tree: ClusTree, *, workers: int = 2, max_bytes: int = 32 * MIB) -> None:
-        check_range("workers", workers, 1, 256)
+        check_count("workers", workers, 1, 256)
         self._row_bytes = 8 * (MEAN + tree.dim)
         # With room for 8 rows a block, a full queue always has a block that condensing will shrink.
-        check_range("max_bytes", max_bytes, 8 * self._row_bytes, 8 * MAX_WINDOW_VALUES)
+        check_count("max_bytes", max_bytes, 8 * self._row_bytes, 8 * MAX_WINDOW_VALUES)
         self._max_blocks = min(MAX_BLOCKS, max_bytes // (8 * self._row_bytes))
         self.tree = tree
         self.ready = False  # Whether the kernels are loaded.

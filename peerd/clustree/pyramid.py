@@ -6,7 +6,7 @@ tick long, or 1/DETAIL of its age. The number of snapshots therefore grows with 
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,8 @@ import numpy as np
 from peerd.clustree.layout import Features
 
 DETAIL = 8  # Snapshots for each doubling of age.
-SNAPSHOT_SIZE = 256  # Micro-clusters in a snapshot: ample for the tens of clusters that are drawn from them.
+MIN_SIZE, MAX_SIZE = 32, 256  # Micro-clusters in a snapshot: enough for the tens of clusters drawn from them.
+SNAPSHOT_VALUES = 1 << 15  # Between those sizes, a snapshot takes 256 KiB.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +28,10 @@ class Snapshot:
 
 
 class Pyramid:
-    def __init__(self, resolution: float, size: int, snapshots: Iterable[Snapshot] = ()) -> None:
+    def __init__(self, resolution: float, dim: int, cap: int) -> None:
         self.resolution = resolution
-        self.snapshots = tuple(snapshots)
-        self._size = min(size, SNAPSHOT_SIZE)
+        self.snapshots: tuple[Snapshot, ...] = ()
+        self._size = min(cap, MAX_SIZE, max(MIN_SIZE, SNAPSHOT_VALUES // dim))
         self._changing = threading.Lock()
         self._tidying = threading.Lock()
 
@@ -48,7 +49,7 @@ class Pyramid:
             periods = defaultdict(list)
             for snapshot in before:
                 tick = self.tick(snapshot.last)
-                order = max(0, ((present - tick) // DETAIL).bit_length() - 1)
+                order = max(1, (present - tick) // DETAIL).bit_length() - 1
                 periods[order, tick >> order].append(snapshot)
             after = []
             for parts in periods.values():

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from peerd.clustree.checks import MAX_COORDINATE
 from peerd.clustree.layout import MEAN, MOMENT, WEIGHT, Features
 from peerd.clustree.pyramid import Snapshot
 from peerd.errors import InputError
@@ -72,7 +73,7 @@ def _features(prefix: str, arrays: Arrays) -> Features:
     weights, moments, means = (arrays[prefix + name] for name in ("weights", "moments", "means"))
     _require((weights.ndim, moments.ndim, means.ndim) == (1, 1, 2), f"{prefix}means or their weights are misshapen")
     features = np.ascontiguousarray(np.column_stack([weights, moments, means]), np.float64)
-    _require((np.abs(means) <= MAX_VALUE).all(), f"{prefix}means are out of range")
+    _require((np.abs(means) <= MAX_COORDINATE).all(), f"{prefix}means are out of range")
     positive = (weights > 0).all() and (moments >= 0).all()
     _require(positive and np.isfinite(features).all(), f"{prefix}weights or {prefix}moments are out of range")
     return features

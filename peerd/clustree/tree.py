@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from peerd.clustree.checks import check_points, check_range, check_weights
+from peerd.clustree.checks import check_count, check_points, check_range, check_weights
 from peerd.clustree.gate import Gate
 from peerd.clustree.layout import (
     CLUSTERS,
@@ -28,6 +28,7 @@ from peerd.clustree.layout import (
     Effort,
     Features,
     Microclusters,
+    Reals,
     as_features,
     empty_nodes,
     spread,
@@ -38,7 +39,7 @@ from peerd.errors import ConfigError
 from peerd.limits import MAX_DIM, MAX_MODEL_VALUES, MAX_VALUE, MAX_WINDOW_VALUES
 
 FADED = 2.0**-30  # A micro-cluster this light is forgotten: a lone point after 30 half-lives.
-LANDMARK_LIFE = 256  # Half-lives between landmarks. The product of two scaled weights stays far from overflow.
+LANDMARK_LIFE = 64  # Half-lives between landmarks. The product of two scaled weights stays far from overflow.
 PATIENCE = 256  # Once the tree has been full, one typical point in this many starts a micro-cluster.
 SLICE_POINTS, SLICE_VALUES = 1 << 14, 1 << 21  # The most that goes in while a reader waits.
 SHORTEST = 1e-9  # The least half-life or resolution.
@@ -70,20 +71,21 @@ class ClusTree:
     ) -> None:
         if find_spec("numba") is None:
             raise ConfigError("micro-clusters need Numba: install peerd with its extra, as peerd[microclusters]")
-        check_range("dim", dim, 1, MAX_DIM)
+        check_count("dim", dim, 1, MAX_DIM)
         check_range("half_life", half_life, SHORTEST, math.inf)
         cap = min(1024, MAX_MODEL_VALUES // dim) if max_microclusters is None else max_microclusters
         resolution = min(0.25, half_life) if resolution is None else resolution
-        check_range("max_microclusters", cap, 2, MAX_WINDOW_VALUES // (4 * dim + 64))
+        check_count("max_microclusters", cap, 2, MAX_WINDOW_VALUES // (4 * dim + 64))
         check_range("resolution", resolution, SHORTEST, MAX_VALUE)
-        check_range("fanout", fanout, 3, MAX_FANOUT)
+        check_count("fanout", fanout, 3, MAX_FANOUT)
         self.dim, self.half_life, self.max_microclusters = dim, half_life, cap
 
         self._gate = Gate()
         self._nodes = empty_nodes(dim, cap, fanout)
-        self._pyramid = Pyramid(resolution, cap)
+        self._pyramid = Pyramid(resolution, dim, cap)
         self._spread = 0.0  # Of a typical micro-cluster. While it is 0, every new point starts one.
-        self._landmark = -math.inf
+        self._last_period = self._nodes.recent[:0]  # The features of the latest snapshot.
+        self._landmark = self._rebuilt = -math.inf
         self._tick: int | None = None  # The tick that the nodes' `recent` features belong to.
         self._epoch = clock.time() - clock.monotonic()  # Wall time that never steps.
 
@@ -174,20 +176,18 @@ class ClusTree:
 
         if effort == Effort.LEAST:
             features = kernels.merge_neighbours(features, self._spread)
-        with self._gate.shared():
-            if self._is_ready(time):
-                features = self._descend(features, time, clocked, effort)
         while len(features):
-            with self._gate.alone():
-                past = self._pyramid.snapshots
-                self._prepare(time, features[0])
-                # Threads with different times could otherwise undo each other's preparation for ever.
-                first = self._descend(features[:1], time, clocked, effort)
-            features = features if len(first) else features[1:]
             with self._gate.shared():
-                if len(features) and self._is_ready(time):
+                if self._is_ready(time):
                     features = self._descend(features, time, clocked, effort)
-            if self._pyramid.snapshots is not past:
+            if not len(features):
+                return
+            with self._gate.alone():
+                ticked = not self._is_ready(time)
+                self._prepare(time, features[0])
+                if ticked:  # Threads with different times could otherwise undo each other's preparation for ever.
+                    features = self._descend(features, time, clocked, effort)
+            if ticked:
                 self._pyramid.tidy(self._latest, kernels.reduce)
 
     def _is_ready(self, time: float) -> bool:
@@ -208,14 +208,16 @@ class ClusTree:
         scale = 2 ** max((time - self._landmark) / self.half_life, -LANDMARK_LIFE)
         return kernels.insert(self._nodes, features, scale, PATIENCE * self._spread, phase, effort)
 
-    def _prepare(self, time: float, point: Features) -> None:
+    def _prepare(self, time: float, point: Reals) -> None:
         """Make the tree ready to take a point at this time."""
         nodes = self._nodes
         if not self._is_ready(time):
             for snapshot in self._unfinished():
                 self._pyramid.add(snapshot)
-                # New data may be far finer than the old, which would otherwise swallow it until it had faded.
+                self._last_period = snapshot.features
                 self._spread = min(self._spread, spread(snapshot.features))
+            if time - self._rebuilt > self.half_life:  # However slow the stream, what has faded must give way.
+                self._spread = 0.0
             nodes.recent[: nodes.counters[CLUSTERS], WEIGHT] = 0
             self._tick, self._first, self._last = self._pyramid.tick(time), math.inf, -math.inf
         if self._needs_landmark(time):
@@ -224,16 +226,19 @@ class ClusTree:
         if nodes.counters[CLUSTERS] == len(nodes.clusters) or nodes.counters[NODES] in (0, len(nodes.headers)):
             self._rebuild(max(time, self._latest), point)
 
-    def _rebuild(self, now: float, point: Features) -> None:
+    def _rebuild(self, now: float, point: Reals) -> None:
         """Forget what has faded, merge the rest until a quarter of the cap is free, and index it afresh."""
         from peerd.clustree import kernels
 
         nodes, count, target = self._nodes, self._nodes.counters[CLUSTERS], self.max_microclusters * 3 // 4
         clusters, recent = nodes.clusters[:count], nodes.recent[:count]
-        floor = FADED * 2 ** ((now - self._landmark) / self.half_life)
-        alive = (clusters[:, WEIGHT] > floor) | (recent[:, WEIGHT] > 0)
+        scale = 2 ** ((now - self._landmark) / self.half_life)
+        alive = (clusters[:, WEIGHT] > FADED * scale) | (recent[:, WEIGHT] > 0)
         clusters, recent = kernels.reduce(target, clusters[alive], recent[alive])
-        self._spread = spread(clusters) if len(clusters) == target else 0.0
+        # New data may be far finer than the old, which would swallow it if only the whole tree's spread counted.
+        lately = np.concatenate([self._last_period[:, :MEAN], recent[recent[:, WEIGHT] > 0, :MEAN]])
+        self._spread = min(spread(clusters), spread(lately)) if len(clusters) == target else 0.0
+        self._rebuilt = now
         if not len(clusters):  # A search must end somewhere: at a weightless micro-cluster that the point will fill.
             clusters = recent = as_features(point[None, MEAN:], 0.0)
         nodes.clusters[: len(clusters)], nodes.recent[: len(recent)] = clusters, recent

@@ -245,7 +245,7 @@ def _insert(
                 batch[placed] = batch[place]
         done += placed
         # Points that all want one full leaf would descend again and again, so rounds are as long as they are useful.
-        length = max(MIN_ROUND, min(MAX_ROUND, placed + placed // 4))
+        length = max(MIN_ROUND, min(MAX_ROUND, 2 * placed))
     return done
 
 

@@ -6,7 +6,7 @@ from peerd.clustree.kernels.features import absorb, copy, distance
 from peerd.clustree.kernels.jit import kernel
 from peerd.clustree.layout import MEAN, NONE, WEIGHT, Features, Ints, Reals, Table
 
-LLOYD_STEPS = 1  # More did not make a search find closer micro-clusters.
+LLOYD_STEPS = 1  # More cost time and find no closer micro-clusters.
 MAX_DEPTH = 40  # Cuts below this depth are even, or data that sheds one member a cut would take quadratic time.
 WARD_GROUP = 32  # Features among which the cheapest merges are sought.
 REACH = 2.0  # Under load, points this many typical radii apart are neighbours.

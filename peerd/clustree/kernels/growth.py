@@ -142,7 +142,7 @@ def build(tree: Nodes, count: int) -> None:
     fanout = tree.entries.shape[1]
     level, below, first, features = 0, 0, FIRST_LEAF, tree.clusters[:count]
     while level == 0 or len(features) > fanout:
-        order, bounds = partition(features, max(3, fanout * 3 // 4))
+        order, bounds = partition(features, fanout)
         _fill(tree, first, level, order + below, bounds)
         level, below, first = level + 1, first, first + len(bounds) - 1
         features = tree.sums[below:first]

@@ -38,8 +38,7 @@ def measure(_: Any, point: Any, columns: Any, factors: Any, gaps: Any) -> Any:
         with cgutils.for_range(builder, point.nitems) as loop:
             value = _in_every_lane(builder, builder.load(builder.gep(point.data, [loop.index])))
             step = builder.fsub(builder.load(builder.gep(_vectors(builder, columns), [loop.index]), align=8), value)
-            square = builder.fmul(step, step, flags=["contract"])
-            builder.store(builder.fadd(builder.load(sums), square, flags=["contract"]), sums)
+            builder.store(builder.fadd(builder.load(sums), builder.fmul(step, step)), sums)
         builder.store(builder.fmul(builder.load(sums), builder.load(_vectors(builder, factors), align=8)), sums)
         builder.store(builder.load(sums), _vectors(builder, gaps), align=8)
         kind = ir.FunctionType(ir.DoubleType(), [_VECTOR])
