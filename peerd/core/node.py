@@ -49,15 +49,15 @@ class Node:
         self._microclusters = microclusters
         self.window = Window(settings.window, settings.divisors, settings.max_age)
         self.tree = tree = Tree(context)
-        self._waves = Waves(context, tree, self._prepare)
-        self._mean = ModelsMonitor(context, tree, self.window, self._waves, MEAN)
-        self._kmeans = ModelsMonitor(context, tree, self.window, self._waves, KMEANS)
+        self.waves = Waves(context, tree, self._prepare)
+        self._mean = ModelsMonitor(context, tree, self.window, self.waves, MEAN)
+        self._kmeans = ModelsMonitor(context, tree, self.window, self.waves, KMEANS)
         self._threshold = ThresholdMonitor(context, tree, self.window)
         self._modelled = (self._mean, self._kmeans)
         self._monitors: tuple[Monitor, ...] = (*self._modelled, self._threshold)
-        tree.position.listeners += [*self._monitors, self._waves]
+        tree.position.listeners += [*self._monitors, self.waves]
         # The order matters: a child hears of its new root before it hears of that root's models.
-        self._timed = (tree.links, tree.position, tree.search, self._waves, *self._monitors)
+        self._timed = (tree.links, tree.position, tree.search, self.waves, *self._monitors)
         self._pulse = hints.Pulse(now)
         self._window_due = math.inf
         self._deadline = now
@@ -164,7 +164,7 @@ class Node:
             case messages.Report() | messages.Stable() | messages.Direction():
                 self._monitors[message.monitor].receive(link, message)
             case messages.Request() | messages.Reply():
-                self._waves.receive(link, message)
+                self.waves.receive(link, message)
             case messages.Install() | messages.Nudge() if from_parent:
                 self._modelled[message.monitor].follow(message)
             case messages.Watch() if from_parent:
@@ -224,7 +224,9 @@ class Node:
                 answer(None if None in results else all(each and each.built for each in results))
 
         def listed(_: int, roster: Roster | None) -> None:
-            answer(roster.entries if roster else None)
+            entries = roster.entries if roster else ()
+            whole = {entry.parent_id for entry in entries} <= {None, *(entry.id for entry in entries)}
+            answer(entries if entries and whole else None)
 
         def sampled(k: int, _: int, sample: Sample | None) -> None:
             context.compute(limits.INLINE_WORK + 1, partial(group, sample, k, dim, context.job_rng()), answer)
@@ -232,9 +234,9 @@ class Node:
         match ask:
             case inputs.AskRebuild():
                 for monitor in self._modelled:
-                    self._waves.start(messages.RebuildQuestion(monitor.number, "request"), rebuilt)
+                    self.waves.start(messages.RebuildQuestion(monitor.number, "request"), rebuilt)
             case inputs.AskTree():
-                self._waves.start(messages.TreeQuestion(), listed)
+                self.waves.start(messages.TreeQuestion(), listed)
             case inputs.AskClusters(_, k, horizon):
                 size = min(max(64 * k, 1024), limits.MAX_SAMPLE_VALUES // dim)
-                self._waves.start(messages.MicroclustersQuestion(size, horizon), partial(sampled, k))
+                self.waves.start(messages.MicroclustersQuestion(size, horizon), partial(sampled, k))

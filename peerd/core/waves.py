@@ -2,11 +2,15 @@
 
 A wave ends in bounded time whatever dies, since a closed link counts as no answer. A peer answers each wave once, so
 one that moves in mid-wave is counted once or not at all. Waves have ids and may overlap.
+
+A peer that restarts in mid-wave has forgotten that it answered. So a result stands only if every process in it is older
+than the wave: those were all alive at one moment, and no two can be the same peer. Otherwise the wave is made again.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from peerd import limits
@@ -14,9 +18,17 @@ from peerd.core.context import Context
 from peerd.core.tree.links import Link
 from peerd.core.tree.tree import Tree
 from peerd.errors import ProtocolError
-from peerd.wire.messages import Question, RebuildQuestion, Reply, Request, Result
+from peerd.wire.messages import Question, RebuildQuestion, Reply, Request, Result, SampleQuestion, SumsQuestion
 
 R = TypeVar("R", bound=Result)
+RootsQuestion = SumsQuestion | SampleQuestion
+
+OLDEST = 127
+ATTEMPTS = 4  # The last two leave young processes out, so that a peer that keeps restarting cannot hold a wave up.
+
+
+def age(seconds: float) -> int:
+    return min(math.floor(4 * math.log2(max(1000 * seconds, 1))), OLDEST)
 
 
 class Wave(Protocol[R]):
@@ -37,10 +49,12 @@ class Wave(Protocol[R]):
 @dataclass(slots=True)
 class _Open(Generic[R]):
     wave: Wave[R]
+    question: type[Question]
     asker: Link | None
-    done: Callable[[R | None], None]
+    done: Callable[[R | None, int], None]  # Also given `youngest`.
     waiting: set[Link | None]
     deadline: float
+    youngest: int = OLDEST  # Among the neighbours' answers.
     parts: dict[Link | None, R] = field(default_factory=dict)
 
 
@@ -49,23 +63,26 @@ class Waves:
         self._context = context
         self._tree = tree
         self._prepare = prepare
+        self._born = context.now
         self._open: dict[int, _Open[Any]] = {}
         self._seen: dict[int, None] = {}
         self.due = math.inf
 
     def start(self, question: Question, done: Callable[[int, Any], None]) -> None:
         """Ask the whole tree. `done` gets the wave's id and its result, which is None if nobody answered."""
-        number = int(self._context.rng.integers(1 << 32))
-        self._spread(Request(number, question), None, lambda result: done(number, result))
+        self._attempt(question, done, 1, 0)
 
     def receive(self, link: Link, message: Request | Reply) -> None:
         if isinstance(message, Request):
-            self._spread(message, link, lambda result: self._reply(link, Reply(message.wave, result)))
+            if isinstance(message.question, RootsQuestion) and link is not self._tree.position.parent:
+                raise ProtocolError("a child began a rebuild's wave")
+            self._spread(message, link, partial(self._reply, link, message.wave))
         elif (wave := self._open.get(message.wave)) and link in wave.waiting:
             if message.result is not None:
                 if not isinstance(message.result, wave.wave.kind):
                     raise ProtocolError("it answered another question than was asked")
                 wave.wave.check(message.result)
+                wave.youngest = min(wave.youngest, message.youngest)
             self._collect(message.wave, link, message.result)
 
     def attached(self, link: Link) -> None:
@@ -88,14 +105,34 @@ class Waves:
                     self._collect(number, source, None)
         self.due = min((wave.deadline for wave in self._open.values()), default=math.inf)
 
-    def _reply(self, link: Link, reply: Reply) -> None:
-        if link.id in self._tree.links.open:
-            self._tree.links.send(link, reply)
+    @property
+    def _age(self) -> int:
+        return age(self._context.now - self._born)
 
-    def _spread(self, request: Request, asker: Link | None, done: Callable[[Any], None]) -> None:
-        number, position = request.wave, self._tree.position
-        if number in self._seen or number in self._open or len(self._open) >= limits.MAX_WAVES:
-            done(None)
+    def _attempt(self, question: Question, done: Callable[[int, Any], None], attempt: int, least_age: int) -> None:
+        number, began = int(self._context.rng.integers(1 << 32)), self._context.now
+
+        def ended(result: Result | None, youngest: int) -> None:
+            lasted = self._context.now - began
+            if result is None or youngest > age(lasted) or isinstance(question, RebuildQuestion):
+                done(number, result)
+            elif attempt < ATTEMPTS and not (isinstance(question, RootsQuestion) and self._tree.position.parent):
+                self._attempt(question, done, attempt + 1, age(2 * lasted) if attempt >= ATTEMPTS / 2 else 0)
+            else:
+                done(number, None)
+
+        self._spread(Request(number, question, least_age), None, ended)
+
+    def _reply(self, link: Link, number: int, result: Result | None, youngest: int) -> None:
+        if link.id in self._tree.links.open:
+            self._tree.links.send(link, Reply(number, result, min(youngest, self._age)))
+
+    def _spread(self, request: Request, asker: Link | None, done: Callable[[Any, int], None]) -> None:
+        number, kind, position = request.wave, type(request.question), self._tree.position
+        # Each kind has a limit of its own, or requests for a rebuild would crowd out the waves that they wait for.
+        crowded = sum(wave.question is kind for wave in self._open.values()) >= limits.MAX_WAVES
+        if number in self._seen or number in self._open or crowded or (asker and self._age < request.least_age):
+            done(None, OLDEST)
             return
         wave = self._prepare(number, request.question)
         self._seen[number] = None
@@ -106,7 +143,7 @@ class Waves:
         links = [link for link in position.neighbours if link is not asker and (link is position.parent or not upward)]
         slowest = max((link.interval for link in links), default=0)
         deadline = self._context.now + limits.WAVE_SECONDS + limits.MISSED_HEARTBEATS * slowest
-        self._open[number] = _Open(wave, asker, done, {None, *links}, deadline)
+        self._open[number] = _Open(wave, kind, asker, done, {None, *links}, deadline)
         self.due = min(self.due, deadline)
         for link in links:
             self._tree.links.send(link, request)
@@ -122,6 +159,6 @@ class Waves:
         if not wave.waiting:
             del self._open[number]
             if wave.parts:
-                wave.wave.merge(wave.parts, wave.done)
+                wave.wave.merge(wave.parts, lambda result: wave.done(result, wave.youngest))
             else:
-                wave.done(None)
+                wave.done(None, OLDEST)

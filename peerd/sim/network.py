@@ -60,7 +60,7 @@ class Network:
         self.on_send: Callable[[Host, effects.Send, int], None] | None = None  # Also given the frame's length.
         self._delay = delay if callable(delay) else lambda: delay
         self._job_delay = job_delay
-        self._queue: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
+        self._queue: list[tuple[float, int, Callable[..., object], tuple[Any, ...]]] = []
         self._numbers = itertools.count()
 
     def add(self, settings: Settings, microclusters: Microclusters | None = None) -> Host:
@@ -84,7 +84,7 @@ class Network:
     def feed(self, host: Host, rows: Floats) -> None:
         self.tell(host, inputs.Points(rows))
 
-    def at(self, time: float, action: Callable[..., None], *arguments: Any) -> None:
+    def at(self, time: float, action: Callable[..., object], *arguments: Any) -> None:
         heapq.heappush(self._queue, (time, next(self._numbers), action, arguments))
 
     def run(self, seconds: float) -> None:

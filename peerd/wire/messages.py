@@ -16,6 +16,7 @@ PROTOCOL_VERSION = 1
 Text = Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS)]
 Address = Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS, pattern=r"^\S*:\d{1,5}$")]
 Serial = Annotated[int, Meta(ge=0, lt=128)]  # A counter that wraps, so that it stays one byte.
+Age = Annotated[int, Meta(ge=0, lt=128)]  # ⌊4·log₂(milliseconds)⌋, which fits seven weeks in one byte.
 Rows = Annotated[tuple[Annotated[int, Meta(ge=0, lt=limits.MAX_K)], ...], Meta(max_length=limits.MAX_K)]
 Point = Annotated[tuple[Annotated[float, Meta(ge=-1e100, le=1e100)], ...], Meta(max_length=limits.MAX_DIM)]
 Step = Annotated[int, Meta(ge=-4000, le=1300)]  # In quarters of a power of two.
@@ -35,7 +36,7 @@ class Part(Struct, frozen=True, array_like=True):
 
 
 class Rank(Part, frozen=True, order=True):
-    """Lower is more senior. Fixed for the life of a process."""
+    """Lower is more senior. It changes only while a peer has no link."""
 
     hidden: bool  # Cannot be dialled.
     tier: Count
@@ -268,13 +269,19 @@ Result = Sums | Sample | Roster | Rebuilt
 
 
 class Request(Part, frozen=True, tag=14):
+    """A peer whose process is younger than `least_age` answers with nothing."""
+
     wave: Count
     question: Question
+    least_age: Age = 0
 
 
 class Reply(Part, frozen=True, tag=15):
+    """`youngest` is the least age among the processes that the result counts."""
+
     wave: Count
     result: Result | None
+    youngest: Age = 0
 
 
 TreeMessage = Heartbeat | Hello | Seek | Redirect | Decline | Place | Census | Release

@@ -10,6 +10,8 @@ from peerd.core.tree.search import Attempt, Search, loop_reason
 from peerd.errors import ProtocolError
 from peerd.wire.messages import Census, Decline, Place, Redirect, Release, Seek
 
+OVERDUE = 1.5  # Heartbeat intervals. A caller sent to a child that has frozen would wait out its whole dial.
+
 
 @dataclass(slots=True)
 class Seat:
@@ -80,7 +82,7 @@ class Admission:
         if caller < self._links.rank:
             return None if position.parent is None and seek.depth is None else Decline("none")
 
-        taken = sum(not seat.released and other.peer.rank != caller for other, seat in self._seats.items())
+        taken = sum(not seat.released and other.peer.rank.id != caller.id for other, seat in self._seats.items())
         if taken >= settings.fanout and seek.mode != "insist" and (address := self._next_below(link)):
             return Redirect(address, "descend")
         return position.offer()
@@ -95,7 +97,10 @@ class Admission:
         able = [
             link
             for link, seat in self._seats.items()
-            if link.address and not (seat.pinned or seat.released) and link.peer.rank < caller.peer.rank
+            if link.address
+            and not (seat.pinned or seat.released)
+            and link.peer.rank < caller.peer.rank
+            and self._context.now < link.heard + OVERDUE * link.interval
         ]
         if not able:
             return None

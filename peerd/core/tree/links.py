@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from peerd import limits
 from peerd.core.context import Context
 from peerd.core.effects import Close, Send
@@ -12,7 +14,7 @@ from peerd.wire.messages import Heartbeat, Hello, Message, Rank
 
 # A clock that reads earlier than this (2026) was never set, and must not make its peer the most senior.
 EARLIEST_START = 1_767_225_600
-LAST = 1 << 53
+LAST = 1 << 52
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +22,7 @@ class Link:
     id: int
     host: str
     dialled: str | None
+    opened: float
     heard: float
     spoke: float
     expires: float | None  # None once the link is in the tree, where heartbeats decide.
@@ -62,7 +65,7 @@ class Links:
 
     def add(self, number: int, host: str, dialled: str | None) -> Link:
         now = self._context.now
-        link = Link(number, host, dialled, now, now, now + limits.HANDSHAKE_SECONDS, self._hello.heartbeat)
+        link = Link(number, host, dialled, now, now, now, now + limits.HANDSHAKE_SECONDS, self._hello.heartbeat)
         self.open[number] = link
         self.due = min(self.due, now + limits.HANDSHAKE_SECONDS)
         self.send(link, self._hello)
@@ -78,8 +81,16 @@ class Links:
             if ours != theirs:
                 raise ProtocolError(f"{setting} must be the same on all peers: {_contrast(theirs, ours)}")
 
+    def rank_behind(self, other: Rank) -> None:
+        """Take a rank just after `other`. Every link closes, since each relies on the rank in its greeting."""
+        self.rank = replace(other, started=min(other.started + 1, 2 * LAST), id=self.rank.id)
+        self._hello = replace(self._hello, rank=self.rank)
+        for link in list(self.open.values()):
+            self.close(link, "this peer gave up its rank to join another tree")
+
     def keep(self, link: Link) -> None:
-        link.expires = None
+        # The other end may not be sending heartbeats yet. It needs at most as long again as the link took to make.
+        link.expires, link.heard = None, 2 * self._context.now - link.opened
         self.due = min(self.due, link.spoke + link.interval)
 
     def send(self, link: Link, message: Message) -> None:

@@ -1,7 +1,6 @@
-"""Looking for a parent.
+"""Looking for a parent: one attempt follows redirects until it is offered a place or declined.
 
-A root dials every address that it knows of and does not see in its own tree, for ever and with back-off, so islands
-merge and start order does not matter. A peer that sits too deep asks the root for a shallower place.
+A root makes an attempt for each of its probes. Any other peer makes one when it is released, or sits too deep.
 """
 
 import math
@@ -13,24 +12,12 @@ from peerd.core.effects import Dial
 from peerd.core.events import Refused
 from peerd.core.tree.links import Link, Links
 from peerd.core.tree.position import Position
+from peerd.core.tree.probes import FIRST_DELAY, LONGEST_DELAY, Finding, Probes, Target
 from peerd.errors import ProtocolError
 from peerd.wire.messages import Decline, Place, Redirect, Seek
 
-FIRST_DELAY = 0.1
-LONGEST_DELAY = 4  # Heartbeat intervals, as a link that wants few heartbeats wants few probes.
-SETTLED_DELAY = 30  # Heartbeat intervals, for an address that led only to this tree.
 CLIMB_DELAY = 0.25
-
-
-@dataclass(slots=True)
-class Target:
-    """An address that a root keeps trying. The flags say what the last try found; a name may have many records."""
-
-    tried: float
-    delay: float = 0.0
-    ours: bool = False
-    other: bool = False
-    itself: bool = False
+MAX_ATTEMPTS = 4 * limits.MAX_DIALS  # Probes, and the redirects that they lead to.
 
 
 @dataclass(slots=True)
@@ -42,53 +29,47 @@ class Attempt:
     leaving: Link | None = None  # The parent that this peer had when it set out.
     opened: bool = False
 
+    def note(self, finding: Finding) -> None:
+        if self.target:
+            self.target.found.add(finding)
+
 
 class Search:
     def __init__(self, context: Context, links: Links, position: Position) -> None:
         self._context = context
         self._links = links
         self._position = position
-        self._contacts: dict[str, None] = {}  # The most useful last.
-        self._lost_parent: str | None = None
-        self._targets: dict[str, Target] = {}
+        self.probes = Probes(context, position)
         self._dials: dict[str, Attempt] = {}
         self._asked: dict[Link, Attempt] = {}
-        self._peers = 1
+        self._uplink: Link | None = None
+        self._last_parent: int | None = None
+        self._rest, self._rest_until = 0.0, -math.inf
+        self._shut_out: dict[int, float] = {}  # Since when each junior has declined, with its root out of reach.
         self._climb_at = math.inf
         self._climb_delay = CLIMB_DELAY
         self.due = context.now
 
-    @property
-    def expects_company(self) -> bool:
-        """Whether the settings name any peer but this one."""
-        settings = self._context.settings
-        return settings.parent is not None or any(
-            not (target := self._targets.get(address)) or not target.itself or target.other or target.ours
-            for address in settings.join
-        )
-
     # The tree's news
 
     def attached(self, link: Link) -> None:
+        self._shut_out.clear()
         if link is self._position.parent:
-            self._targets.clear()
+            self._uplink = link
             self._climb_at, self._climb_delay = math.inf, CLIMB_DELAY
 
     def detached(self, link: Link) -> None:
-        if link.address:
-            self._remember(link.address)
-        if self._position.root_since == self._context.now:
-            self._lost_parent = link.address
+        self.probes.lost(link, link is self._uplink)
+        if link is self._uplink:
+            # A link that fails as soon as it is made, such as one that closes a loop, must not be remade at full speed.
+            now, parent = self._context.now, link.peer.rank.id
+            flapping = parent == self._last_parent and now < link.opened + self.probes.longest
+            self._rest = min(max(2 * self._rest, FIRST_DELAY), self.probes.longest) if flapping else 0.0
+            self._rest_until = now + self._rest * self._context.rng.uniform(0.5, 1)
+            self._last_parent, self._uplink = parent, None
 
     def tree_changed(self) -> None:
-        position = self._position
-        self._remember(*position.members)
-        if position.place:
-            path = position.place.path
-            self._remember(*position.place.siblings[::-1], *(member.address for member in (*path[-8:], path[0])))
-        if position.peers < self._peers:
-            self._targets = {address: old for address, old in self._targets.items() if old.other or old.itself}
-        self._peers = position.peers
+        self.probes.tree_changed()
         self.due = self._context.now
 
     # One attempt
@@ -105,49 +86,36 @@ class Search:
 
     def dial_ended(self, address: str, failed: bool) -> None:
         attempt = self._dials.pop(address)
-        if failed and attempt.target:
-            attempt.target.other = True
+        if failed:
+            attempt.note("other")
         if not attempt.opened:
             self._go_back(attempt)
         self.due = self._context.now
 
-    def closed(self, link: Link) -> None:
-        if attempt := self._asked.pop(link, None):
-            if attempt.target:
-                attempt.target.other = True
+    def closed(self, link: Link, finding: Finding = "other") -> None:
+        if attempt := self._end(link, finding):
             self._go_back(attempt)
-            self.due = self._context.now
 
     def turned_round(self, link: Link) -> None:
         """The peer that was asked is junior, and now asks this one."""
-        if (attempt := self._asked.pop(link, None)) and attempt.target:
-            attempt.target.other = True
-
-    def found_itself(self, link: Link) -> None:
-        if (attempt := self._asked.pop(link, None)) and attempt.target:
-            attempt.target.itself = True
-            self._contacts.pop(link.dialled or "", None)
+        self._end(link, "other")
 
     def answered(self, link: Link, answer: Place | Redirect | Decline) -> None:
-        attempt = self._asked.pop(link, None)
+        attempt = self._end(link, "ours" if answer == Decline("same") else "other")
         if attempt is None:
             raise ProtocolError("it answered a search that was not made")
-        self.due = self._context.now
-        same = isinstance(answer, Decline) and answer.why == "same"
-        if attempt.target:
-            attempt.target.ours |= same
-            attempt.target.other |= not same
         match answer:
             case Place() if self._suits(link, answer, attempt):
                 self._position.take_place(link, answer)
                 return
             case Redirect(address, mode) if attempt.hops < limits.MAX_REDIRECTS and attempt.seek.mode != "pin":
-                via = link.dialled or link.address
-                self._dial(
-                    address, Attempt(Seek(mode, attempt.seek.depth), None, via, attempt.hops + 1, attempt.leaving)
-                )
+                seek, via = Seek(mode, attempt.seek.depth), link.dialled or link.address
+                self._dial(address, Attempt(seek, None, via, attempt.hops + 1, attempt.leaving))
             case Decline("same"):
-                self._contacts.pop(link.dialled or "", None)
+                # The address that another tree named has led to this one, as a loopback or private address can.
+                self._go_back(attempt)
+            case Decline("none") if attempt.seek.mode == "insist":
+                self._give_way(link)
             case Decline("loop", names):
                 self._context.effects.append(Refused(link.peer.name, loop_reason(names)))
         self._links.close(link, "the search went on")
@@ -157,7 +125,20 @@ class Search:
             self._dial(address, Attempt(Seek("descend"), leaving=self._position.parent))
 
     def poll(self) -> None:
-        self.due = self._climb() if self._position.parent else self._probe()
+        if self._position.parent:
+            self.due = self._climb()
+        elif self._context.now < self._rest_until:
+            self.due = self._rest_until
+        else:
+            seek = Seek("enter" if self._context.settings.parent is None else "pin")
+            busy = {*self._dials, *(link.dialled for link in self._asked)}
+            self.due = self.probes.poll(busy, lambda address, target: self._dial(address, Attempt(seek, target)))
+
+    def _end(self, link: Link, finding: Finding) -> Attempt | None:
+        if attempt := self._asked.pop(link, None):
+            attempt.note(finding)
+            self.due = self._context.now
+        return attempt
 
     def _suits(self, link: Link, place: Place, attempt: Attempt) -> bool:
         if attempt.seek.mode != "pin" and not link.peer.rank < self._links.rank:
@@ -170,8 +151,13 @@ class Search:
         return attempt.leaving is self._position.parent and shallower
 
     def _dial(self, address: str, attempt: Attempt) -> None:
-        wanted = self._position.parent in (None, attempt.leaving)
-        if wanted and address not in self._dials:
+        if self._position.parent not in (None, attempt.leaving):
+            return
+        if under_way := self._dials.get(address):
+            # A probe of the same address would only be sent back to the root, so the further search takes its dial.
+            if not under_way.opened and under_way.seek.mode == "enter" != attempt.seek.mode:
+                attempt.target, self._dials[address] = under_way.target, attempt
+        elif len(self._dials) < MAX_ATTEMPTS:
             self._dials[address] = attempt
             self._context.effects.append(Dial(address))
 
@@ -179,40 +165,18 @@ class Search:
         if attempt.via and attempt.leaving is None:
             self._dial(attempt.via, Attempt(Seek("insist"), hops=attempt.hops + 1))
 
-    def _remember(self, *addresses: str | None) -> None:
-        for address in filter(None, addresses):
-            self._contacts.pop(address, None)
-            self._contacts[address] = None
-        while len(self._contacts) > limits.MAX_CONTACTS:
-            del self._contacts[next(iter(self._contacts))]
+    def _give_way(self, link: Link) -> None:
+        """Rank behind a junior whose root stays out of reach, since there is no other way into its tree.
 
-    def _wanted(self) -> list[str]:
-        settings, position = self._context.settings, self._position
-        if settings.parent is not None:
-            return [settings.parent]
-        in_tree = {*position.members, *(link.address for link in position.children)}
-        addresses = dict.fromkeys([*reversed(self._contacts), *position.census.join])
-        return sorted((each for each in addresses if each not in in_tree), key=lambda each: each == self._lost_parent)
-
-    def _probe(self) -> float:
-        now, settings = self._context.now, self._context.settings
-        self._targets = {address: self._targets.get(address) or Target(now) for address in self._wanted()}
-        busy = {*self._dials, *(link.dialled for link in self._asked)}
-        due = math.inf
-        for address, target in self._targets.items():
-            if address in busy:
-                continue
-            settled = (target.ours or target.itself) and not target.other
-            at = target.tried + (SETTLED_DELAY * settings.heartbeat if settled else target.delay)
-            if at > now:
-                due = min(due, at)
-            elif len(busy) < limits.MAX_DIALS:
-                busy.add(address)
-                longest = max(LONGEST_DELAY * settings.heartbeat, 1.0)
-                target.delay = min(max(2 * target.delay, FIRST_DELAY), longest) * self._context.rng.uniform(0.75, 1)
-                target.tried, target.ours, target.other = now, False, False
-                self._dial(address, Attempt(Seek("enter" if settings.parent is None else "pin"), target))
-        return due
+        The wait is long enough for the junior to notice if that root is dead.
+        """
+        now = self._context.now
+        if self._position.parent is None and self._links.rank < link.peer.rank:
+            if len(self._shut_out) >= limits.MAX_CONTACTS:
+                self._shut_out.popitem()
+            if now >= self._shut_out.setdefault(link.peer.rank.id, now) + LONGEST_DELAY * link.interval:
+                self._shut_out.clear()
+                self._links.rank_behind(link.peer.rank)
 
     def _climb(self) -> float:
         now, settings, position = self._context.now, self._context.settings, self._position

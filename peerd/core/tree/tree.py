@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from peerd import limits
 from peerd.core.context import Context
 from peerd.core.events import Refused
 from peerd.core.tree.admission import Admission
@@ -24,7 +25,7 @@ class Tree:
     @property
     def shortfall(self) -> Literal["isolated", "partial"] | None:
         """Whether fewer peers are connected than the settings lead this one to expect."""
-        if self.position.peers == 1 and self.search.expects_company:
+        if self.position.peers == 1 and self.search.probes.expects_company:
             return "isolated"
         return "partial" if self.position.peers < (self._context.settings.expect_peers or 0) else None
 
@@ -33,6 +34,12 @@ class Tree:
 
     def receive(self, link: Link, message: TreeMessage) -> None:
         from_parent = link is self.position.parent
+        if link.hello is None and not isinstance(message, Hello):
+            raise ProtocolError("a message came before the greeting")
+        if isinstance(message, Place) and (
+            message.path[-1].id != link.peer.rank.id or len(message.path) >= limits.MAX_DEPTH - 1
+        ):
+            raise ProtocolError("its path from the root is too long, or does not end at itself")
         match message:
             case Heartbeat():
                 pass
@@ -63,7 +70,7 @@ class Tree:
         settings = self._context.settings
         if link.dialled is not None and link.dialled == settings.parent:
             self._context.effects.append(Refused(settings.name, loop_reason((settings.name, settings.name))))
-        self.search.found_itself(link)
+        self.search.closed(link, "itself")
         self.links.close(link, "it is this peer")
 
     def _closed(self, link: Link, reason: str) -> None:

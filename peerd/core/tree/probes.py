@@ -1,0 +1,118 @@
+"""Which addresses a root dials, and when.
+
+It tries every address that it knows of and does not see in its own tree, for ever and with back-off, so islands merge
+and start order does not matter. An address that led only to its own tree is tried seldom, until a peer goes missing.
+"""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Literal
+
+from peerd import limits
+from peerd.core.context import Context
+from peerd.core.tree.links import Link
+from peerd.core.tree.position import Position
+
+FIRST_DELAY = 0.1
+# In heartbeat intervals, as a link that wants few heartbeats wants few probes.
+LONGEST_DELAY = limits.MISSED_HEARTBEATS + 1
+SETTLED_DELAY = 300
+
+Finding = Literal["itself", "ours", "other"]
+
+
+@dataclass(slots=True)
+class Target:
+    tried: float
+    delay: float = 0.0
+    found: set[Finding] = field(default_factory=set)  # By the last try. A name may have many records.
+    settled: int = 0  # Tries in a row that found no other tree.
+
+
+class Probes:
+    def __init__(self, context: Context, position: Position) -> None:
+        self._context = context
+        self._position = position
+        self._contacts: dict[str, None] = {}  # The most useful last.
+        self._targets: dict[str, Target] = {}
+        self._own: set[str] = set()  # Addresses in the settings that last led to this peer alone.
+        self._lost_parent: str | None = None
+        self._peers = 1
+        self._doubt_until = -math.inf
+        self.longest = max(LONGEST_DELAY * context.settings.heartbeat, 1.0)
+
+    @property
+    def expects_company(self) -> bool:
+        """Whether the settings name any peer but this one."""
+        settings = self._context.settings
+        return settings.parent is not None or not self._own.issuperset(settings.join)
+
+    def lost(self, link: Link, was_parent: bool) -> None:
+        self._remember(link.address)
+        self._doubt()
+        if was_parent:
+            self._lost_parent = link.address
+            self._targets.clear()
+
+    def tree_changed(self) -> None:
+        position = self._position
+        self._remember(*position.members)
+        if position.place:
+            path = position.place.path
+            self._remember(*position.place.siblings[::-1], *(member.address for member in (*path[-8:], path[0])))
+        if position.peers < self._peers:
+            self._doubt()
+        self._peers = position.peers
+
+    def poll(self, busy: Collection[str | None], dial: Callable[[str, Target], None]) -> float:
+        """Dial those that have waited longest, up to the limit. Returns when the next is due."""
+        now = self._context.now
+        self._targets = {address: self._targets.get(address) or Target(now) for address in self._wanted()}
+        idle = [address for address in self._targets if address not in busy]
+        times = {address: at for address in idle if (at := self._judge(address)) < math.inf}
+        ripe = sorted((address for address, at in times.items() if at <= now), key=times.__getitem__)
+        for address in ripe[: max(limits.MAX_DIALS - len(busy), 0)]:
+            target = self._targets[address]
+            target.settled = target.settled + 1 if self._is_settled(target) else 0
+            target.delay = min(max(2 * target.delay, FIRST_DELAY), self.longest) * self._context.rng.uniform(0.75, 1)
+            target.tried, target.found = now, set()
+            dial(address, target)
+        return min((at for at in times.values() if at > now), default=math.inf)
+
+    def _doubt(self) -> None:
+        """Peers that have been cut off go on saying that they are in this tree, until their own links time out."""
+        self._doubt_until = self._context.now + self.longest
+
+    def _judge(self, address: str) -> float:
+        """Take in what the last try found, and say when to try again."""
+        target, settings = self._targets[address], self._context.settings
+        if target.found and address in settings.join:
+            (self._own.add if target.found == {"itself"} else self._own.discard)(address)
+        if not self._is_settled(target):
+            return target.tried + target.delay
+        # A name that led a lone peer only to itself may be about to get its other records.
+        if target.tried < self._doubt_until or (self._position.peers == 1 and address in self._own):
+            return target.tried + self.longest
+        self._contacts.pop(address, None)
+        if address not in self._position.census.join:
+            return math.inf
+        return target.tried + min(self.longest * 4 ** min(target.settled, 8), SETTLED_DELAY * settings.heartbeat)
+
+    def _is_settled(self, target: Target) -> bool:
+        return bool(target.found) and "other" not in target.found and self._context.settings.parent is None
+
+    def _remember(self, *addresses: str | None) -> None:
+        for address in filter(None, addresses):
+            self._contacts.pop(address, None)
+            self._contacts[address] = None
+        while len(self._contacts) > limits.MAX_CONTACTS:
+            del self._contacts[next(iter(self._contacts))]
+
+    def _wanted(self) -> list[str]:
+        settings, position = self._context.settings, self._position
+        if settings.parent is not None:
+            return [settings.parent]
+        in_tree = {*position.members, *(link.address for link in position.children)}
+        addresses = dict.fromkeys([*reversed(self._contacts), *position.census.join])
+        return sorted((each for each in addresses if each not in in_tree), key=lambda each: each == self._lost_parent)
