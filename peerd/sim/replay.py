@@ -20,7 +20,6 @@ from peerd.sim.meter import Meter
 from peerd.sim.network import Host
 from peerd.sim.scenario import Scenario, changed
 
-NEVER = 1e15  # A heartbeat interval that no run reaches.
 ROWS_BETWEEN_LOOKS = 2000
 SETTLING_ROUNDS = 20  # A rebuild from a small sample may never fit, so quiet is not awaited for ever.
 
@@ -55,7 +54,9 @@ class _Replay:
         self._scenario, self._truth = scenario, scenario.truth
         self._settings = settings = changed(scenario.settings, **changes)
         self._send_heartbeats = send_heartbeats
-        self._network = trees.connect(scenario, settings if send_heartbeats else changed(settings, heartbeat=NEVER))
+        self._network = trees.connect(
+            scenario, settings if send_heartbeats else changed(settings, heartbeat=trees.NEVER)
+        )
         self._network.on_send = self._sent
         self._hosts = self._network.hosts
         self._depth = max(host.node.tree.position.depth for host in self._hosts)

@@ -38,11 +38,14 @@ class Scenario:
     def peers(self) -> int:
         return len(self.workload.streams)
 
+    @property
+    def monitors(self) -> tuple[str, ...]:
+        """Those that have a model."""
+        return ("mean", "kmeans") if self.settings.terms.k else ("mean",)
+
     @cached_property
     def truth(self) -> Truth:
-        settings = self.settings
-        age = None if settings.max_age is None else max(round(settings.max_age * self.rate), 1)
-        truth = Truth(self.workload.streams, settings.divisors, settings.window, age)
+        truth = Truth.of(self.workload.streams, self.settings, self.rate)
         if truth.ticks <= truth.start:
             raise ConfigError(
                 f"the longest stream has {truth.ticks} rows, and counting starts once {truth.start} fill the window. "

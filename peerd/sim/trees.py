@@ -10,6 +10,7 @@ from peerd.errors import ConfigError
 from peerd.sim.network import Network
 from peerd.sim.scenario import Scenario, Shape
 
+NEVER = 1e15  # A heartbeat interval that no run reaches.
 START_GAP = 0.001  # Ranks count milliseconds, so the first peer is the root.
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from peerd.core.settings import Settings
 from peerd.numerics import Floats, Indices, kmeans
 from peerd.numerics.assign import COST, Centroids, squared_norms
 
@@ -21,6 +22,7 @@ class Truth:
     def __init__(self, streams: Sequence[Floats], scale: Sequence[float], window: int, age: int | None = None) -> None:
         """A row leaves when `window` more have followed it at its peer, or after `age` ticks."""
         lengths = np.array([len(stream) for stream in streams])
+        self.age = age
         self.ticks = int(lengths.max())
         self.start = min(window, age or window)  # The first tick that counts, and the usual stay of a row.
         entered = np.concatenate([np.arange(length) for length in lengths])
@@ -36,19 +38,24 @@ class Truth:
         self.checkpoints = sorted({self.start + int((i + 0.5) * spacing) for i in range(CHECKPOINTS)})
         self._central: dict[tuple[int, int], float] = {}
 
+    @classmethod
+    def of(cls, streams: Sequence[Floats], settings: Settings, rate: float) -> "Truth":
+        age = None if settings.max_age is None else max(round(settings.max_age * rate), 1)
+        return cls(streams, settings.divisors, settings.window, age)
+
     def points(self, tick: int) -> Floats:
         """Every window's points, in scaled units."""
         return self._points[self._held(tick, tick + 1)]
 
     def off(self, centers: Floats, first: int, end: int) -> Iterator[Floats]:
-        """For ticks `first` to `end`, in pieces: the root-mean-square distance that a Lloyd step would move `centers`."""
+        """From tick `first` to `end`, in pieces: how far one Lloyd step would move `centers`, as a root mean square."""
         centroids = Centroids(centers)
         piece = max(min(self.start, TABLE_VALUES // centers.size), 1)
         for lo in range(first, end, piece):
             yield self._off(centroids, lo, min(lo + piece, end))
 
     def cost_ratio(self, centers: Floats, k: int, tick: int) -> float | None:
-        """The cost of `centers` over that of central k-means. None where the windows hold k distinct points or fewer."""
+        """The cost of `centers` over that of central k-means. None if that is 0: k points or fewer differ."""
         points = self.points(tick)
         if (k, tick) not in self._central:
             self._central[k, tick] = central_cost(points, k, np.random.default_rng(tick))

@@ -1,0 +1,192 @@
+"""`peerd simulate`."""
+
+import json
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from peerd.cli import render
+from peerd.cli.files import file_options
+from peerd.cli.options import setting_options
+from peerd.cli.replaying import MOST_PEERS, files_argument, progress_bars, rate_option, read_streams
+from peerd.config import Config
+from peerd.config.options import ModelOptions
+from peerd.config.values import seconds
+from peerd.errors import ConfigError, PeerdError
+from peerd.points.files import ReadOptions
+from peerd.points.scales import standardize
+from peerd.sim import baselines, workloads
+from peerd.sim.figures import ModelFigures, Run, ThresholdFigures
+from peerd.sim.meter import HEARTBEAT_BYTES
+from peerd.sim.replay import replay
+from peerd.sim.scenario import Scenario, Shape
+from peerd.sim.workloads import Workload
+
+MOST_GENERATED_VALUES = 1 << 28  # 2 GiB, which the truth holds a second time.
+PICTURES = ".png", ".svg", ".pdf"
+BASELINES = {"paper": "the paper's", "periodic": "periodic", "central": "every point"}
+
+
+def _delay(text: str) -> float:
+    if (delay := float(seconds(text))) < 0:
+        raise ValueError("it cannot be negative")
+    return delay
+
+
+@click.command("simulate")
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=files_argument)
+@click.option("--workload", type=click.Choice(list(workloads.GENERATED)), help="With no files. Default: steps.")
+@click.option("--peers", type=click.IntRange(1, MOST_PEERS), metavar="N", help="Of a workload. Default: its own.")
+@click.option("--rows", type=click.IntRange(1), metavar="N", help="Rows a peer, after those that fill its window.")
+@rate_option
+@click.option("--delay", type=_delay, default="250ms", metavar="TIME", help="Of each link, one way. Default: 250ms.")
+@click.option("--tree", type=click.Choice(get_args(Shape)), default="formed", help="Default: formed, by the peers.")
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Fixes the run. Default: 0.")
+@click.option("--standardize", "standardized", is_flag=True, help="Compute --scale from the data.")
+@click.option("--compare", is_flag=True, help="Add the paper's algorithm, periodic recomputation and every point.")
+@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw error and messages over time.")
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@file_options
+@setting_options(ModelOptions)
+def command(
+    paths: tuple[str, ...],
+    workload: str | None,
+    peers: int | None,
+    rows: int | None,
+    rate: float,
+    delay: float,
+    tree: Shape,
+    seed: int,
+    standardized: bool,
+    compare: bool,
+    plot: Path | None,
+    as_json: bool,
+    reading: ReadOptions,
+    options: ModelOptions,
+) -> None:
+    """Replay one FILE a peer, or a generated workload, on a virtual clock. Report traffic and error.
+
+    The peers run the daemon's own protocol and codec. Error is computed from their windows, not by the protocol.
+    """
+    if paths and (workload or peers not in (None, len(paths))):
+        raise ConfigError("each file gets one peer; leave out --peers and --workload")
+    if standardized and options.scale:
+        raise ConfigError("--standardize computes --scale. Set only one of the two.")
+    if plot:
+        _check_plot(plot)
+    if paths:
+        fields, streams = read_streams(paths, reading, options)
+        data = Workload([stream[: rows and options.window + rows] for stream in streams], settings={"fields": fields})
+    else:
+        data = _generated(workload or "steps", peers, rows, seed, options)
+    given = {"dim": data.dim, **data.settings, **options.given()}
+    if "tolerance" in given and "epsilon" not in options.given():
+        given.pop("epsilon", None)
+    if standardized:
+        given["scale"] = standardize(data.streams)
+    scenario = Scenario(data, Config(**given).settings(), rate, delay, tree, seed)
+
+    with progress_bars() as progress:
+        progress("peerd", 0)
+        run = replay(scenario, watch=lambda share, meter: progress("peerd", share))
+        comparison = baselines.compare(scenario, run, progress) if compare else {}
+    click.echo(json.dumps(_summary(run, comparison), indent=2) if as_json else "\n".join(_lines(run, comparison)))
+    if plot:
+        from peerd.sim.plot import save  # matplotlib is an extra.
+
+        try:
+            save(plot, run, comparison)
+        except OSError as error:
+            raise PeerdError(f"cannot write {plot}: {error.strerror}") from error
+
+
+def _check_plot(path: Path) -> None:
+    """Before the run, which may be long."""
+    if find_spec("matplotlib") is None:
+        raise ConfigError("--plot needs matplotlib. Install peerd with its `plot` extra.")
+    if path.suffix.lower() not in PICTURES:
+        raise ConfigError(f"--plot: the name must end in one of {', '.join(PICTURES)}")
+    if not os.access(path.parent, os.W_OK):
+        raise ConfigError(f"--plot: there is no folder {path.parent} that can be written to")
+
+
+def _generated(name: str, peers: int | None, rows: int | None, seed: int, options: ModelOptions) -> Workload:
+    given = {"peers": peers, "rows": rows, "window": options.given().get("window")}
+    size = workloads.size_of(name, **given, dim=options.dim or len(options.fields) or None)
+    if name == "paper" and size.dim != 2:
+        raise ConfigError("the paper's workload has two dimensions. For more, use --workload steps.")
+    if size.peers * (size.rows + size.window) * size.dim > MOST_GENERATED_VALUES:
+        raise ConfigError(f"peers × rows × dimensions must be at most {MOST_GENERATED_VALUES:,}. Lower --rows.")
+    return workloads.generate(name, seed, **vars(size))
+
+
+def _summary(run: Run, comparison: baselines.Comparison) -> dict[str, Any]:
+    others = {name: {best.monitor: best.summary() for best in bests.values()} for name, bests in comparison.items()}
+    return run.summary() | ({"compare": others} if others else {})
+
+
+def _lines(run: Run, comparison: baselines.Comparison) -> list[str]:
+    rows = [
+        ["", "messages", "per 1,000 points", "bytes", "with heartbeats", "rebuilds", "out of tolerance", "cost ratio"]
+    ]
+    notes = []
+    for monitor, own in run.models.items():
+        rows.append([monitor, *_cells(own, run)])
+        for name, bests in comparison.items():
+            best = bests[monitor]
+            entries = [best.fewest_messages] + [best.fewest_bytes] * (best.fewest_bytes is not best.fewest_messages)
+            for entry, label in zip(entries, (BASELINES[name], "  or, for bytes"), strict=False):
+                rows.append([f"  {label}", *_cells(entry.figures, run)])
+            if chosen := "; for bytes, ".join(_settings(entry.settings) for entry in entries):
+                failed = "" if best.qualified else ". No period was accurate enough"
+                notes.append(f"{monitor}, {BASELINES[name]}: {chosen}{failed}.")
+    return [
+        f"peers {run.peers:,}, tree depth {run.depth}, points {run.points:,}, virtual seconds {run.seconds:,.0f}",
+        "",
+        *render.table(rows),
+        "",
+        *(_threshold_lines(run.threshold) if run.threshold else []),
+        *notes,
+        f"Heartbeats: {run.heartbeats:,} ({run.heartbeats * HEARTBEAT_BYTES:,} bytes). "
+        f"Other upkeep of the tree: {run.tree.messages:,} messages ({run.tree.bytes:,} bytes).",
+    ]
+
+
+def _settings(settings: dict[str, Any]) -> str:
+    """
+    >>> _settings({"period": 24.0, "refine": 0, "search_every": None, "watchful": True})
+    'period 24s, refine 0, watchful'
+    """
+    used = {
+        name.replace("_", " "): value for name, value in settings.items() if value is not None and value is not False
+    }
+    return ", ".join(
+        name if value is True else f"{name} {value:g}{'s' * (name == 'period')}" for name, value in used.items()
+    )
+
+
+def _cells(figures: ModelFigures, run: Run) -> list[str]:
+    traffic, ratio = figures.traffic.summary(), figures.cost_ratio
+    return [
+        f"{traffic['messages']:,}",
+        f"{1000 * traffic['messages'] / run.points:,.1f}",
+        f"{traffic['bytes']:,}",
+        f"{traffic['bytes_with_heartbeats']:,}",
+        f"{figures.rebuilds:,}",
+        f"{figures.out_of_tolerance:.2%}",
+        "-" if ratio is None else f"{ratio:.3f}" if ratio < 1000 else f"{ratio:.2g}",
+    ]
+
+
+def _threshold_lines(threshold: ThresholdFigures) -> list[str]:
+    summary = threshold.summary()
+    formats = {"false_positives": ".2%", "false_negatives": ".2%", "messages_per_bucket": ".4f"}
+    rows = [["threshold", "false positives", "false negatives", "messages a peer and bucket"]]
+    for label, measures in (("  overall", summary), ("  steady", summary["steady"])):
+        rows.append(
+            [label, *("-" if measures[key] is None else f"{measures[key]:{form}}" for key, form in formats.items())]
+        )
+    return [*render.table(rows), f"  in all, {summary['messages']:,} messages and {summary['bytes']:,} bytes", ""]

@@ -1,0 +1,56 @@
+"""Recomputing the model on a timer, at the longest period that is accurate enough. Only hindsight can tell which."""
+
+import math
+
+from peerd.sim.baselines.best import Best, Outdone, Progress, silent
+from peerd.sim.baselines.timer import Method, Timer
+from peerd.sim.scenario import Scenario
+
+LEAST_ERROR = 0.001  # The share of time out of tolerance that it is allowed, however seldom peerd is.
+LEAST_COST_RATIO = 1.05
+RUNG = 1.08  # Between the periods that are tried. Error is not monotonic in the period, so all are, longest first.
+COST_REACH = 4  # How much shorter a period may get for the sake of the cost ratio alone.
+
+METHODS = (
+    Method(1),
+    Method(1, watchful=True),
+    Method(1, 16),
+    Method(1, 4),
+    Method(1, 1),
+    Method(4),
+    Method(4, watchful=True),
+    Method(4, 4),
+    Method(0),
+)
+
+
+def periodic(
+    scenario: Scenario, monitor: str, error: float, cost_ratio: float | None, progress: Progress = silent
+) -> Best:
+    """The cheapest that is no worse than peerd's `error` and `cost_ratio`, or than the least allowed of each."""
+    timer = Timer(scenario, monitor)
+    methods = list(METHODS if monitor == "kmeans" else METHODS[:1])
+    allowed = math.floor(max(error, LEAST_ERROR) * timer.ticks + 1e-6)
+    best, costly = Best(monitor), Best(monitor, qualified=False)
+    rungs = range(math.ceil(math.log(timer.ticks, RUNG)) + 1)
+    periods = sorted({round(RUNG**rung) for rung in rungs}, reverse=True)
+    shortest = 0.0
+    for number, period in enumerate(periods):
+        if period < shortest and not best.entries:
+            break
+        for method in list(methods):
+            progress(f"periodic {monitor}", number / len(periods))
+            try:
+                entry = timer.run(period, method, allowed, best)
+            except Outdone:
+                methods.remove(method)
+                continue
+            if entry:
+                shortest = shortest or period / COST_REACH
+                cheap = (entry.figures.cost_ratio or 0) <= max(cost_ratio or 0, LEAST_COST_RATIO)
+                (best if cheap else costly).entries.append(entry)
+                if cheap:
+                    methods.remove(method)
+    if not best.entries and not costly.entries:
+        costly.entries += filter(None, [timer.run(1, METHODS[0])])
+    return best if best.entries else costly
