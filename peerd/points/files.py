@@ -18,7 +18,7 @@ import numpy as np
 from peerd.errors import ConfigError, InputError
 from peerd.points import Rows, records
 from peerd.points.batch import NOT_A_NUMBER, Batch, Fault
-from peerd.points.cells import split
+from peerd.points.cells import number, split
 from peerd.points.columns import pick_columns, pick_keys
 from peerd.points.layout import find_decimal, find_layout
 from peerd.points.schema import Schema, listing
@@ -145,6 +145,8 @@ class PointFile:
         if not layout.score and (layout.named is None or more):
             raise InputError("no numbers were found in its first lines")
         fields, columns = pick_columns(layout, options.fields, options.columns)
+        if layout.names and not any(name and number(name) is None for name in layout.names):
+            self.notes.append(f"the first line ({listing(layout.names, 3)}) was taken for the columns' names")
         table = Table(fields, columns, *layout.shape(), layout.separator)
         table = self._with_decimal(table, layout.rows[layout.start :])
         return head.split(b"\n", layout.start)[-1] + rest, TextReader(self._schema(fields), table)

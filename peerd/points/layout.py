@@ -76,7 +76,7 @@ class Layout:
         """Whether this is the 0,1,2 that pandas writes above columns of fractions that have no names."""
         names = row[1:] if row[:1] == [""] else row
         fractions = any("." in cell or "," in cell for at in self._full[1:2] for cell in self.rows[at])
-        return fractions and names == [str(index) for index in range(len(names))]
+        return fractions and len(names) > 1 and names == [str(index) for index in range(len(names))]
 
     def _is_remark(self, row: list[str]) -> bool:
         """Whether this is like `Elevation,2317`, above a table whose own rows start with digits."""

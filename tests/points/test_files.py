@@ -78,7 +78,6 @@ def test_the_same_data_saved_another_way_gives_the_same_points(saved, form):
         ("Report,\n,\n1.5,2\n3,4\n", {}, [[1.5, 2], [3, 4]]),
         (" Site\n 37.7 105.9 m v 1\n 1  2.5  7\n 3 -4.5  8\n", {"columns": (2, 0)}, [[7, 1], [8, 3]]),
         ("date,x\nJan 5 2020,1\nJan 6 2020,2\n", {}, [[1], [2]]),
-        ("0,1\n0.5,1.5\n2.5,3.5\n", {}, [[0.5, 1.5], [2.5, 3.5]]),
         ("[1,2,3]\n[4,5,6]\n", {"columns": (0, 2)}, [[1, 3], [4, 6]]),
         ("a,b\n1,2\n", {"fields": ("x0", "x1")}, [[1, 2]]),
         ("7\n", {}, [[7]]),
@@ -119,6 +118,12 @@ def test_pairs_of_whole_numbers_for_two_fields_are_read_with_a_note(saved):
     file = saved("1,5\n2,5\n", fields=("x", "y"))
     assert file.read().tolist() == [[1, 5], [2, 5]]
     assert "1,5 was read as two values" in file.report()[0]
+
+
+def test_the_column_numbers_of_a_data_frame_are_no_point(saved):
+    file = saved("0,1\n0.5,1.5\n2.5,3.5\n")
+    assert file.read().tolist() == [[0.5, 1.5], [2.5, 3.5]]
+    assert "taken for the columns' names" in file.report()[0]
 
 
 def test_skipped_rows_are_counted_by_reason(saved):
