@@ -116,8 +116,8 @@ class Demo:
             member.start(Config(**config.given() | own, name=name))
             own |= {"http": FREE_PORT, "join": str(self.members[0].addresses["listen"])}
 
-    def feed(self, sites: Sequence[Site], rate: float | None, head_start: int = 0) -> Iterator[None]:
-        """Sends each peer its site's rows, `rate` a second or at once, and yields after every round."""
+    def feed(self, sites: Sequence[Site], rate: float | None, head_start: int = 0) -> Iterator[int]:
+        """Sends each peer its site's rows, `rate` a second or at once, and yields the rows due after every round."""
         began, sent = time.monotonic(), 0
         step = max(STEP_VALUES // sites[0].rows(0, 1).shape[1], 1)
         while any(site.length is None or sent < site.length for site in sites):
@@ -130,7 +130,7 @@ class Demo:
                     except PeerdError as error:
                         self._lose(member, error)
             behind, sent = due == sent + step, due
-            yield
+            yield sent
             time.sleep(0 if behind else STEP_SECONDS)
 
     def statuses(self) -> Iterator[Status]:

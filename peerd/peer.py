@@ -1,6 +1,7 @@
 """One peer, on the caller's event loop. `peerd run` is a `Peer` in a process of its own."""
 
 import asyncio
+import gc
 import os
 import resource
 import signal
@@ -142,6 +143,7 @@ class Peer:
             service = self._assemble(sockets.bound(listener) if listener else None, stack)
             node, checkpoints = service.driver.node, service.checkpoints
             if checkpoints and (saved := await in_thread(checkpoints.load)):
+                log.info("restoring %d points from %s", len(saved.rows), checkpoints.path)
                 service.driver.give(saved)
                 del saved
             async with AsyncExitStack() as doors:
@@ -224,4 +226,5 @@ def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> Non
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+    gc.freeze()  # The collector would pause the loop to go over the libraries' objects again and again.
     uvloop.run(main())

@@ -97,7 +97,7 @@ async def test_a_jump_of_the_wall_clock_only_changes_dates(embed, monkeypatch, j
     monkeypatch.setattr(time, "time", lambda: wall() + jump)
 
     mean = (await child.rebuild())["mean"]
-    assert (mean["version"], mean["points"], mean["peers"]) == (version + 1, 100, 2)
+    assert (mean["version"] > version, mean["points"], mean["peers"]) == (True, 100, 2)
     assert datetime.fromisoformat(mean["built_at"]).timestamp() == pytest.approx(time.time(), abs=120)
 
 

@@ -5,7 +5,6 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import click
@@ -25,7 +24,7 @@ from peerd.runtime.logs import printable
 
 PEERS = 5
 RATE = 200.0
-MOST_PEERS = 256  # Each is a process of about 60 MB.
+MOST_PEERS = 256  # Each is a process of its own.
 
 
 @click.command("demo")
@@ -66,48 +65,53 @@ def command(
         raise ConfigError("--standardize computes --scale. Set only one of the two.")
     if not Address.parse(http).loopback:
         raise ConfigError("--http: the demo stays on loopback. To serve other machines, use `peerd run`.")
-    say = partial(click.echo, err=as_json)
+    count = len(paths) or peers or PEERS
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with Demo(
-            len(paths) or peers or PEERS, None if as_json else lambda name: say(f"{printable(name)} is gone.")
-        ) as demo:
+        with Demo(count, None if as_json else _lost) as demo:
             if paths:
                 config, sites = _recorded(paths, reading, options, rows)
             else:
                 config = Config(**{"k": 4} | ({} if options.dim else {"fields": "x,y"}) | options.given())
                 length = rows or (3 * config.window if as_json else None)
-                sites = [Site.generated(n + 1, config, rate or RATE, seed, length) for n in range(len(demo.members))]
+                sites = [Site.generated(number + 1, config, rate or RATE, seed, length) for number in range(count)]
             if standardized:
-                scale = standardize(site.rows(0, site.length if paths and site.length else 2000) for site in sites)
+                scale = standardize(site.rows(0, site.length or config.window) for site in sites)
                 config = Config(**config.given(), scale=scale)
             demo.start(config, [site.name for site in sites], http)
             first = demo.members[0].addresses
-            say(f"Dashboard: http://{first['http']}/")
-            say(f"{len(sites)} peers are up. The first takes points on {first['ingest']}.")
+            click.echo(f"Dashboard: http://{first['http']}/", err=as_json)
+            click.echo(f"Peers: {count}. The first takes points on {first['ingest']}.", err=as_json)
             if as_json:
-                for _ in demo.feed(sites, rate):
-                    pass
+                _feed_all(demo, sites, rate)
                 click.echo(json.dumps(demo.settle(config), indent=2))
             else:
-                versions: dict[str, int] = {}
-                _follow(demo, demo.feed(sites, rate or RATE, 0 if paths else config.window), versions)
-                say("Every row has been fed. The peers stay up until Ctrl-C.")
-                _follow(demo, demo.idle(), versions)
+                shown: dict[str, object] = {}
+                _follow(demo, demo.feed(sites, rate or RATE, 0 if paths else config.window), shown)
+                click.echo("\nEvery row has been fed. The peers stay up until Ctrl-C.")
+                _follow(demo, demo.idle(), shown)
     except KeyboardInterrupt:
         if as_json:
             raise
-        if sys.stdout.isatty():
-            click.echo()
+
+
+def _lost(name: str) -> None:
+    click.echo(f"\n{printable(name)} is gone. The others carry on.")
+
+
+def _feed_all(demo: Demo, sites: Sequence[Site], rate: float | None) -> None:
+    longest = max(site.length or 0 for site in sites)
+    with click.progressbar(length=longest, label="Feeding", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        for sent in demo.feed(sites, rate):
+            bar.update(min(sent, longest) - bar.pos)
 
 
 def _recorded(
     paths: Sequence[str], reading: ReadOptions, options: ModelOptions, rows: int | None
 ) -> tuple[Config, list[Site]]:
     sites: list[Site] = []
-    for file in open_files(
-        paths, replace(reading, fields=options.fields, missing=options.missing, bounds=options.bounds)
-    ):
+    reading = replace(reading, fields=options.fields, missing=options.missing, bounds=options.bounds)
+    for file in open_files(paths, reading):
         if not sites:
             config = Config(**options.given() | {"fields": file.fields})
         name = Path(Path(file.name).name.removesuffix(".gz")).stem[: limits.MAX_NAME_CHARS]
@@ -116,14 +120,15 @@ def _recorded(
     return config, sites
 
 
-def _follow(demo: Demo, rounds: Iterator[None], versions: dict[str, int]) -> None:
-    """Prints each model that the first peer gets, while the rounds last."""
+def _follow(demo: Demo, rounds: Iterator[object], shown: dict[str, object]) -> None:
+    """Prints each model and threshold crossing that the first peer sees, while the rounds last."""
     for _ in rounds:
         status = next(demo.statuses())
-        for monitor, model in (("mean", status["mean"]), ("kmeans", status["kmeans"])):
-            if model and model["version"] != versions.get(monitor, 0):
-                versions[monitor] = model["version"]
-                grid = render.centers(
-                    status, *((status["mean"], None) if monitor == "mean" else (None, status["kmeans"]))
-                )
-                click.echo("\n  ".join([f"\n{render.headline(monitor, model)}", *grid]))
+        mean, kmeans, limit = status["mean"], status["kmeans"], status["threshold"]
+        for monitor, model, parts in (("mean", mean, (mean, None)), ("kmeans", kmeans, (None, kmeans))):
+            if model and model["version"] != shown.get(monitor, 0):
+                shown[monitor] = model["version"]
+                click.echo("\n  ".join([f"\n{render.headline(monitor, model)}", *render.centers(status, *parts)]))
+        if limit and limit["exceeded"] != shown.get("threshold"):
+            shown["threshold"] = limit["exceeded"]
+            click.echo(f"\n{render.verdict(limit)}")

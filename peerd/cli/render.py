@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from peerd.runtime.logs import printable
-from peerd.runtime.status import KMeansStatus, MeanStatus, ModelStatus, Status, Tree, TreePeer
+from peerd.runtime.status import KMeansStatus, MeanStatus, ModelStatus, Status, ThresholdStatus, Tree, TreePeer
 
 MOST_FIELDS = 12  # More columns would not fit a terminal.
 
@@ -24,6 +24,11 @@ def headline(monitor: str, model: ModelStatus) -> str:
         f"{monitor}: {model['state']}, version {model['version']} ({model['reason']}, {model['built_at']}), "
         f"{_count(model['points'], 'point')} at {_count(model['peers'], 'peer')}, ε {model['epsilon']:.3g}"
     )
+
+
+def verdict(limit: ThresholdStatus) -> str:
+    words = {True: "EXCEEDED", False: "not exceeded", None: "cannot be judged"}[limit["exceeded"]]
+    return f"threshold: {limit['threshold']:g}, {words} since {limit['since']}"
 
 
 def centers(status: Status, mean: MeanStatus | None, kmeans: KMeansStatus | None) -> list[str]:
@@ -65,9 +70,8 @@ def status_lines(status: Status) -> list[str]:
     ]
     if status["kmeans"]:
         lines.append(headline("kmeans", status["kmeans"]))
-    if limit := status["threshold"]:
-        verdict = {True: "EXCEEDED", False: "not exceeded", None: "cannot be judged"}[limit["exceeded"]]
-        lines.append(f"threshold: {limit['threshold']:g}, {verdict} since {limit['since']}")
+    if status["threshold"]:
+        lines.append(verdict(status["threshold"]))
     lines += [f"hint: {hint}" for hint in status["hints"]]
     grid = centers(status, status["mean"], status["kmeans"])
     return [*map(printable, lines), *([""] if grid else []), *grid]

@@ -129,7 +129,7 @@ def _explain(error: ValidationError) -> str:
         problem = str(context["error"])
     elif bound := next((key for key in ("ge", "gt", "le") if key in context), None):
         relation = {"ge": "at least", "gt": "above", "le": "at most"}[bound]
-        problem = f"must be {relation} {context[bound]:g}, not {first['input']!s:.60}"
+        problem = f"must be {relation} {context[bound]:.12g}, not {first['input']!s:.60}"
     else:
         problem = (
             f"{first['input']!r:.60} {first['msg'].removeprefix('Input ').removeprefix('String ').split(', unable')[0]}"

@@ -19,7 +19,6 @@ from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
-from filelock import FileLock, Timeout
 from msgspec import Meta, Struct
 
 from peerd.core.inputs import Restore
@@ -80,6 +79,8 @@ class Checkpoints:
     """Holds the directory's lock from `open` to `close`."""
 
     def __init__(self, directory: Path, settings: Settings) -> None:
+        from filelock import FileLock  # A peer that keeps no state starts sooner without it.
+
         self.path = directory / "checkpoint.zip"
         self.saved_at: float | None = None  # When the file was last known to be up to date.
         self.failures = 0
@@ -92,7 +93,7 @@ class Checkpoints:
         try:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire()
-        except Timeout as error:
+        except TimeoutError as error:
             raise PeerdError(f"another peer is using {directory}. Give each peer a --state-dir of its own.") from error
         except OSError as error:
             raise PeerdError(f"cannot use {directory} as --state-dir: {error.strerror}") from error

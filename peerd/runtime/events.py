@@ -100,7 +100,7 @@ class Events:
                 verdict = {True: "is exceeded", False: "is not exceeded", None: "cannot be judged"}[exceeded]
                 return {"type": "threshold", "message": f"the threshold {verdict}", "exceeded": exceeded}
             case NeighbourJoined(name, role):
-                return {"type": "joined", "message": f"{name} is now a {role}", "name": name, "role": role}
+                return {"type": "joined", "message": f"{role} {name} joined", "name": name, "role": role}
             case NeighbourLeft(name, role, reason):
                 message = f"{role} {name} left: {reason}"
                 return {"type": "left", "message": message, "name": name, "role": role, "reason": reason}

@@ -12,11 +12,11 @@ from aiohttp.typedefs import Handler
 
 from peerd import limits
 from peerd.errors import PeerdError
-from peerd.runtime import metrics, routes
+from peerd.runtime import routes
 from peerd.runtime.guard import Guard, Refusal
 from peerd.runtime.service import SERVICE, Service
 
-ROUTES = (routes.routes, metrics.routes)
+ROUTES = (routes.routes,)
 
 SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
 KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.

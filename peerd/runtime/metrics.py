@@ -3,28 +3,22 @@
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
-from aiohttp import web
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from peerd.core.snapshot import ModelView, State
 from peerd.model import Reason
-from peerd.runtime.service import SERVICE, Service
-
-routes = web.RouteTableDef()
+from peerd.runtime.service import Service
 
 Series = Mapping[tuple[str, ...], float]
 
 
-@routes.get("/metrics")
-async def metrics(request: web.Request) -> web.Response:
+def exposition(service: Service) -> bytes:
     registry = CollectorRegistry()
-    registry.register(PeerCollector(request.app[SERVICE]))
+    registry.register(PeerCollector(service))
     ProcessCollector(registry=registry)
-    return web.Response(
-        body=generate_latest(registry), headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-    )
+    return generate_latest(registry)
 
 
 def metric(name: str, meaning: str, values: float | Series | None, *labels: str) -> Metric:

@@ -67,6 +67,14 @@ async def get_threshold(request: web.Request) -> web.Response:
     return answer(status.threshold_status(view))
 
 
+@routes.get("/metrics")
+async def get_metrics(request: web.Request) -> web.Response:
+    from peerd.runtime.metrics import exposition  # Its library would add to every peer's start and memory.
+
+    kind = "text/plain; version=0.0.4; charset=utf-8"
+    return web.Response(body=exposition(request.app[SERVICE]), headers={"Content-Type": kind})
+
+
 @routes.get("/tree")
 async def get_tree(request: web.Request) -> web.Response:
     return answer(await request.app[SERVICE].tree())

@@ -47,7 +47,7 @@ def test_a_peers_file_serves_a_command_that_takes_only_model_settings(tmp_path):
         (["run", "--config", "absent.toml"], "cannot read"),
         (["run", "--dim", "2", "--listen", "0.0.0.0:0"], "keygen"),
         (["run"], "--fields"),
-        (["rnu"], "No such command"),
+        (["rnu"], "Did you mean 'run'"),
     ],
 )
 def test_wrong_usage_exits_2_in_two_lines(arguments, said, tmp_path, monkeypatch):

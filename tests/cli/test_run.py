@@ -29,7 +29,8 @@ def test_two_processes_share_a_model_over_tls_and_one_restarts_with_its_window(l
     wait_for(lambda: all(peer.get("/mean")["center"] == [20, 20] for peer in (early, late)))
     wait_for(lambda: len(early.get("/centroids")["centroids"]) == 2)
     late.kill()
-    model = early.get("/centroids")["centroids"]
+    wait_for(lambda: early.status()["peers"] == 1)
+    model = early.post("/rebuild")["kmeans"]["centroids"]
     assert early.stop() == 0
     assert "PEERD_SERVICE_PORT" in str(early.log())
     assert "secret" not in str(early.log())
