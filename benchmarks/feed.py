@@ -44,8 +44,10 @@ def timed(work):
 def compare(path, dim, k, options):
     theirs, their_cpu, rows = min(timed(lambda: len(pd.read_csv(path, **options))) for _ in range(2))
     with running_peer(dim=dim, k=k) as peer:
+        # An installed package has its bytecode, so let the first run write it whatever the shell says.
+        env = ONE_THREAD | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(path.parent)}
         arguments = ["feed", path, "--to", peer.ingest]
-        ours, our_cpu, output = min(timed(lambda: peerd(*arguments, env=ONE_THREAD).stdout) for _ in range(2))
+        ours, our_cpu, output = min(timed(lambda: peerd(*arguments, env=env).stdout) for _ in range(2))
     receipt = json.loads(output)
     assert receipt["accepted"] + receipt["skipped"] == rows
     return f"{ours:.2f} s | {theirs:.2f} s | {theirs / ours:.2f}× | {their_cpu / our_cpu:.2f}×"

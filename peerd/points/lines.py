@@ -31,7 +31,7 @@ class Lines:
     def feed(self, data: bytes) -> bytes:
         """The lines that `data` completes, each ending in a line feed. `data` is shorter than the longest line."""
         if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")  # A cut between the two adds a blank line.
+            data = _line_feeds(data)
         if self._opening is not None:
             data = self._opening + data
             if len(data) < _LOOKAHEAD and _UNDECIDED.fullmatch(data):
@@ -58,6 +58,14 @@ class Lines:
             raise InputError("the JSON ends before its brackets close")
         last = self._opening or bytes(self._held)
         return last + b"\n" if last else b""
+
+
+def _line_feeds(data: bytes) -> bytes:
+    """With a line feed for every kind of line end. A cut within CRLF adds a blank line, which is no record."""
+    codes = np.frombuffer(data, np.uint8)
+    if np.any((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))):
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.replace(b"\r", b"") + b"\n" * data.endswith(b"\r")  # Several times as fast.
 
 
 class _Document:

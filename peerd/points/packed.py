@@ -1,6 +1,7 @@
 """A stream of msgpack values, cut anywhere, into batches. Each byte is looked at a fixed number of times.
 
-A value counts once it is whole. Its declared length is checked as soon as its head has come.
+A value's declared length is checked as soon as its head has come. It counts once it is whole, except that a long batch
+is passed on in blocks of rows, so that any number of senders can send long ones at once.
 """
 
 import struct
@@ -27,6 +28,7 @@ EXT32 = 0xC9
 _SLICE_BYTES = 1 << 15  # Of single points, and…
 _SLICE_VALUES = 2048  # …of values, between two chances for the caller to do something else.
 _SCREEN_BYTES = 1 << 20
+_BLOCK_BYTES = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS
 _FRAME_BYTES = 1 << 18  # Stays in the processor's cache.
 # By first byte: the size of the length that follows it, for bin, ext, str, array and map.
 _LENGTH_BYTES = dict(
@@ -46,7 +48,8 @@ class PackedReader:
         self.schema = schema
         self._held = bytearray()  # The start of an unfinished value.
         self._framer: msgpack.Unpacker | None = None  # It has seen all of `_held`.
-        self._ext: tuple[int, int] | None = None  # Type and size of the long extension whose body `_held` is.
+        self._ext: tuple[int, int] | None = None  # Type and size of the long extension that `_held` is a part of.
+        self._lacking = 0  # Of its bytes.
 
     @property
     def buffered(self) -> int:
@@ -55,27 +58,41 @@ class PackedReader:
     def feed(self, data: bytes) -> Iterator[Batch]:
         rest = memoryview(data)
         while rest:
-            if self._ext:
-                kind, size = self._ext
-                lacking = size - len(self._held)
-                self._held += rest[:lacking]  # This one copy also aligns the numbers.
-                rest = rest[lacking:]
-            elif (self._held or rest)[0] in _LONG_EXTS:
+            if not self._ext and (self._held or rest)[0] not in _LONG_EXTS:
+                yield from self._frame(rest[:_SLICE_BYTES])
+                rest = rest[_SLICE_BYTES:]
+                continue
+            if not self._ext:
                 head = _EXT_HEADS[(self._held or rest)[0]]
                 lacking = max(0, head - len(self._held))
                 self._held += rest[:lacking]
                 rest = rest[lacking:]
                 if len(self._held) < head:
                     return
-                kind, size = self._ext = self._held[head - 1], _length(self._held)
+                self._ext = self._held[head - 1], _length(self._held)
                 self._held, self._framer = self._held[head:], None
-            else:
-                yield from self._frame(rest[:_SLICE_BYTES])
-                rest = rest[_SLICE_BYTES:]
-                continue
-            if len(self._held) == size:
-                body, self._held, self._ext = self._held, bytearray(), None
-                yield from self._batches(kind, body) if self._fits(kind, size) else [self._refuse(kind, size)]
+                self._lacking = self._ext[1] - len(self._held)
+            size = min(self._lacking, _SCREEN_BYTES)
+            yield from self._body(*self._ext, rest[:size])
+            rest = rest[size:]
+
+    def _body(self, kind: int, size: int, data: memoryview) -> Iterator[Batch]:
+        """The next bytes of a long extension."""
+        self._lacking -= len(data)
+        if not self._fits(kind, size):
+            self._held.clear()
+            if not self._lacking:
+                yield self._refuse(kind, size)
+        else:
+            row = BATCH_TYPES[kind].itemsize * self.schema.dim
+            over = (len(self._held) + len(data)) % (_BLOCK_BYTES // row * row) if self._lacking else 0
+            if over < len(self._held) + len(data):
+                body = b"".join((self._held, data[: len(data) - over]))  # This one copy also aligns the numbers.
+                self._held, data = bytearray(), data[len(data) - over :]
+                yield self._batch(kind, body)
+            self._held += data
+        if not self._lacking:
+            self._ext = None
 
     def end(self) -> None:
         if self._held or self._ext:
@@ -139,18 +156,15 @@ class PackedReader:
         exts = [(value[head - 1], value[head:]) for value in values for head in [_EXT_HEADS[value[0]]]]
         for (kind, fits), group in groupby(exts, lambda ext: (ext[0], self._fits(ext[0], len(ext[1])))):
             if fits:
-                yield from self._batches(kind, b"".join([body for _, body in group]))
+                yield self._batch(kind, b"".join([body for _, body in group]))
             else:
                 yield from (self._refuse(kind, len(body)) for _, body in group)
 
     def _fits(self, kind: int, size: int) -> bool:
         return kind in BATCH_TYPES and size % (BATCH_TYPES[kind].itemsize * self.schema.dim) == 0
 
-    def _batches(self, kind: int, body: bytes | bytearray) -> Iterator[Batch]:
-        rows: Rows = np.frombuffer(body, BATCH_TYPES[kind]).reshape(-1, self.schema.dim)
-        step = _SCREEN_BYTES // (rows.itemsize * self.schema.dim)
-        for start in range(0, len(rows), step):
-            yield screen(self.schema, rows[start : start + step])
+    def _batch(self, kind: int, body: bytes) -> Batch:
+        return screen(self.schema, np.frombuffer(body, BATCH_TYPES[kind]).reshape(-1, self.schema.dim))
 
     def _refuse(self, kind: int, size: int) -> Batch:
         problem = f"extension type {kind} is no batch: 1 is float32 and 2 is float64"

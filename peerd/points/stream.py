@@ -28,7 +28,8 @@ from peerd.points.schema import Schema
 from peerd.points.text import TextReader
 
 _SLICE_BYTES = 1 << 16
-_SLICE_LINES = 4096  # Bad lines are read one by one, at a few microseconds each.
+_SLICE_LINES = 4096
+_SLICE_BAD_LINES = 256  # These are read one by one, at a few microseconds each.
 _TOKEN_SLACK = 64  # Bytes around a token: a msgpack head, or a byte-order mark, spaces and a line end.
 _HTTP = re.compile(rb"[A-Z-]+ \S+ HTTP/\d")
 _NOT_UTF8 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"\x1f\x8b")
@@ -46,6 +47,7 @@ class Stream:
         self._binary = False
         self._opening: bytes | None = b""  # Held until the format, and the token if any, are known.
         self._first_line = True
+        self._most = _SLICE_LINES  # Lines in the next batch.
         self._lines = Lines(documents=body)
         self._text = TextReader(schema)
         self._packed = PackedReader(schema)
@@ -127,12 +129,14 @@ class Stream:
             first, _, chunk = chunk.partition(b"\n")
             _refuse_http(first)
             yield self._text.read(first + b"\n")
-        if len(chunk) > _SLICE_LINES and np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")) > _SLICE_LINES:
+        if len(chunk) > self._most and np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")) > self._most:
             middle = chunk.rfind(b"\n", 0, len(chunk) // 2) + 1 or chunk.find(b"\n") + 1
             yield from self._read_lines(chunk[:middle])
             yield from self._read_lines(chunk[middle:])
         elif chunk:
-            yield self._text.read(chunk)
+            batch = self._text.read(chunk)
+            self._most = _SLICE_BAD_LINES if batch.rejected > len(batch.points) else _SLICE_LINES
+            yield batch
 
     def _open(self, data: bytes) -> bytes:
         """What follows the byte-order mark and the token, or nothing while they are incomplete."""

@@ -17,8 +17,8 @@ from peerd.points import Rows
 from peerd.points.batch import Outcome, wrong_length
 from peerd.points.cells import SPACES, fault_of, filled, formatted_number, is_marker, number
 
-_NUMERALS = b"0123456789+-.eE "
-_NEWLINE, _COMMA, _QUOTE, _BRACKET, _OTHER = b'\n,"[x'
+_NUMERALS = b"0123456789+-.eE \t"
+_NEWLINE, _COMMA, _QUOTE = b'\n,"'
 _decode = msgspec.json.Decoder(list[float]).decode
 
 
@@ -50,7 +50,8 @@ class Table:
         """The rows of the plain lines, and the places of the others. Every line ends in a line feed."""
         if self.separator == SPACES:
             chunk = b"\n".join([b" ".join(line.split()) for line in chunk.split(b"\n")])
-        text = chunk.translate(_alphabet(self.separator, self.decimal))
+        usual = (self.separator, self.decimal) == (",", ".")
+        text = chunk if usual else chunk.translate(_alphabet(self.separator, self.decimal))
         if len(self.columns) < self.width or _QUOTE in text:
             text = self._cut(text)
         rows, odd = _numbers(text, len(self.columns))
@@ -69,7 +70,8 @@ class Table:
         last = np.flatnonzero(data[ends] == _NEWLINE)  # Each line's last cell.
         widths = np.diff(last, prepend=-1)
         first = last - widths + 1
-        regular = (widths == self.width) & (data[ends[first] - sizes[first] + 1] != _BRACKET)
+        opening = data[ends[first] - sizes[first] + 1]
+        regular = (widths == self.width) & (opening != ord("[")) & (opening != ord("{"))
         if self.spare:
             regular[regular] = ends[last[regular]] - ends[last[regular] - self.spare] == self.spare
         if _QUOTE in text:
@@ -88,12 +90,10 @@ class Table:
 
 @cache
 def _alphabet(separator: str, decimal: str) -> bytes:
-    """A translation to commas, decimal points, and one letter for all that is no part of a number."""
-    table = bytearray([_OTHER]) * 256
-    for byte in _NUMERALS.replace(b".", b"") + b'\n"[':
-        table[byte] = byte
-    for char, byte in (("\t", ord(" ")), ("{", _BRACKET), (decimal, ord(".")), (separator, _COMMA)):
-        table[ord(char)] = byte
+    """A translation to commas and decimal points. Any that mean something else become letters."""
+    table = bytearray(range(256))
+    for old, new in ((",", "x"), (".", "x"), (decimal, "."), (separator, ",")):
+        table[ord(old)] = ord(new)
     return bytes(table)
 
 
@@ -107,12 +107,13 @@ def _numbers(text: bytes, width: int) -> tuple[Rows, list[int]]:
 
     data = np.frombuffer(text, np.uint8)
     ends = np.flatnonzero(data == _NEWLINE)
-    odd = np.diff(np.flatnonzero(np.frombuffer(frame, np.uint8) == _NEWLINE), prepend=-1) != width
+    marks = np.frombuffer(frame, np.uint8)
+    frame_ends = np.flatnonzero(marks == _NEWLINE)
+    odd = np.diff(frame_ends, prepend=-1) != width
+    odd[np.searchsorted(frame_ends, np.flatnonzero((marks != _COMMA) & (marks != _NEWLINE)))] = True
     breaks = (data == _COMMA) | (data == _NEWLINE)
-    flaws = (data == _OTHER) | (data == _BRACKET)
-    flaws[0] |= breaks[0]
-    flaws[1:] |= breaks[1:] & breaks[:-1]  # An empty cell.
-    odd[np.searchsorted(ends, np.flatnonzero(flaws))] = True
+    odd[np.searchsorted(ends, np.flatnonzero(breaks[1:] & breaks[:-1]) + 1)] = True  # An empty cell.
+    odd[0] |= breaks[0]
     places = np.flatnonzero(odd)
     starts = [0, *(ends[places] + 1).tolist()]
     stops = [*np.where(places, ends[places - 1] + 1, 0).tolist(), len(text)]

@@ -26,8 +26,9 @@ from peerd.runtime.sockets import cause, listen
 
 log = logging.getLogger(__name__)
 
-_READ_BYTES = 1 << 18
-_TURN_SECONDS = 0.001
+_READ_BYTES = 1 << 20
+_ALL_READ_BYTES = 1 << 24  # What was read waits for further turns, so with many connections each reads less.
+_TURN_SECONDS = 0.0005
 _LINGER_SECONDS = 1.0  # Closing on unread bytes resets the connection, which can destroy a refusal's receipt.
 _DRAIN_SECONDS = 0.5  # At shutdown, for what has already arrived.
 _PROBE_SECONDS = 60  # Of silence, before TCP asks whether the sender's machine is still there.
@@ -140,7 +141,7 @@ class IngestServer:
                     # Small lines are spared, so that a few hoarders cannot get everyone else refused.
                     fair = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS
                     if self._buffered > limits.MAX_INGEST_BUFFERED_BYTES and held > fair:
-                        self._sink(stream.fail("the peer holds too many unfinished values; send smaller batches"))
+                        self._sink(stream.fail("the peer holds too many unfinished records; send shorter ones"))
         except TimeoutError:
             if stream.admitted:
                 raise
@@ -157,7 +158,7 @@ class IngestServer:
             async with self._turn:
                 if batches is None:
                     try:
-                        data = connection.recv(_READ_BYTES)
+                        data = connection.recv(min(_READ_BYTES, _ALL_READ_BYTES // self._connections))
                     except BlockingIOError:
                         return False
                     ended = not data

@@ -212,6 +212,20 @@ def test_a_torn_end_is_reported_and_what_came_before_is_kept(data):
     assert "ends" in receipt["error"]
 
 
+@pytest.mark.parametrize("size", [1000, 100_003, 1 << 21])
+def test_a_long_batch_is_not_held_whole(size):
+    rows = np.arange(600_000.0).reshape(-1, 3)
+    rows[150_000] = np.nan
+    data = packed(ext([1, 2, 3]), msgpack.ExtType(2, bytes(300_001)), ext(rows), [4, 5, 6])
+    stream, batches = Stream(Schema(default_fields(3)), 10), []
+    for start in range(0, len(data), size):
+        batches += stream.feed(data[start : start + size])
+        assert stream.buffered * limits.MAX_INGEST_CONNECTIONS <= limits.MAX_INGEST_BUFFERED_BYTES
+    expected = np.vstack([[1, 2, 3], np.delete(rows, 150_000, axis=0), [4, 5, 6]])
+    assert np.array_equal(np.concatenate([batch.points for batch in batches]), expected)
+    assert list(reasons(stream.receipt())) == [2, 150_003]
+
+
 def test_short_bad_lines_cost_no_memory_for_wide_points():
     tracemalloc.start()
     try:
