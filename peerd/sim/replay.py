@@ -18,7 +18,7 @@ from peerd.sim import trees
 from peerd.sim.figures import ModelFigures, Run, Score, ThresholdFigures, Traffic, steady_ticks
 from peerd.sim.meter import Meter
 from peerd.sim.network import Host
-from peerd.sim.scenario import Scenario, changed
+from peerd.sim.scenario import Scenario, changed, modelled
 
 ROWS_BETWEEN_LOOKS = 2000
 SETTLING_ROUNDS = 20  # A rebuild from a small sample may never fit, so quiet is not awaited for ever.
@@ -67,7 +67,7 @@ class _Replay:
         self._readers = sorted(
             zip(scenario.phases.tolist(), self._hosts, scenario.workload.streams, strict=True), key=lambda each: each[0]
         )
-        names = ("mean", "kmeans") if settings.terms.k else ("mean",)
+        names = modelled(settings)
         self._scores = {name: Score(scenario, settings.terms.k) for name in names}
         self._models: dict[str, Model | None] = dict.fromkeys(names)
         self._rebuilds = dict.fromkeys(names, 0)

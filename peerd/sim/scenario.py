@@ -38,11 +38,6 @@ class Scenario:
     def peers(self) -> int:
         return len(self.workload.streams)
 
-    @property
-    def monitors(self) -> tuple[str, ...]:
-        """Those that have a model."""
-        return ("mean", "kmeans") if self.settings.terms.k else ("mean",)
-
     @cached_property
     def truth(self) -> Truth:
         truth = Truth.of(self.workload.streams, self.settings, self.rate)
@@ -69,3 +64,8 @@ def changed(settings: Settings, **changes: Any) -> Settings:
     """Like `dataclasses.replace`, but it also takes the fields of `terms`."""
     terms = {name: changes.pop(name) for name in Terms.__struct_fields__ if name in changes}
     return dataclasses.replace(settings, terms=replace(settings.terms, **terms), **changes)
+
+
+def modelled(settings: Settings) -> tuple[str, ...]:
+    """The monitors that have a model."""
+    return ("mean", "kmeans") if settings.terms.k else ("mean",)

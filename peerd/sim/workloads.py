@@ -41,15 +41,17 @@ class Size:
         return epoch, tuple((np.flatnonzero(np.diff(epoch)) + 1).tolist())
 
 
-def paper(size: Size, rng: np.random.Generator, spread: float = 1.0, epochs: int = 10) -> Workload:
+def paper(
+    size: Size, rng: np.random.Generator, spread: float = 1.0, epochs: int = 10, shift: float = PAPER_SHIFT
+) -> Workload:
     """Two Gaussians in the plane with 10% uniform noise. The mean is the origin in every other epoch.
 
-    `spread` scales every point's distance from the mean.
+    In the others it is `shift` away. `spread` scales every point's distance from the mean.
     """
     epoch, changes = size.epochs(epochs)
     odd = epoch % 2
     angles = rng.uniform(0, 2 * math.pi, epochs)[epoch]
-    means = PAPER_SHIFT * odd[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    means = shift * odd[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
     deviation = math.sqrt(sum(PAPER_VARIANCES) / 2)
 
     def stream() -> Floats:

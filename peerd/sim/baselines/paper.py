@@ -8,7 +8,7 @@ from typing import Any
 from peerd.sim.baselines.best import Best, Entry, Outdone, Progress, silent
 from peerd.sim.meter import Meter
 from peerd.sim.replay import replay
-from peerd.sim.scenario import Scenario
+from peerd.sim.scenario import Scenario, modelled
 
 AS_PUBLISHED = {"rule": "symmetric", "fit": "each", "refine": 0, "refresh": 0}
 # Its convergecast starts at the leaves, once their alerts are stable. So it has no request, and no bit to say so.
@@ -19,7 +19,7 @@ SAMPLES = 1000, 200, 5000
 
 def paper(scenario: Scenario, progress: Progress = silent) -> dict[str, Best]:
     """Every α with every sample size. A run counts whatever its error."""
-    bests = {name: Best(name) for name in scenario.monitors}
+    bests = {name: Best(name) for name in modelled(scenario.settings)}
     samples = SAMPLES if "kmeans" in bests else SAMPLES[:1]
     trials = list(itertools.product(samples, ALPHAS))
 

@@ -29,28 +29,35 @@ def periodic(
 ) -> Best:
     """The cheapest that is no worse than peerd's `error` and `cost_ratio`, or than the least allowed of each."""
     timer = Timer(scenario, monitor)
-    methods = list(METHODS if monitor == "kmeans" else METHODS[:1])
     allowed = math.floor(max(error, LEAST_ERROR) * timer.ticks + 1e-6)
     best, costly = Best(monitor), Best(monitor, qualified=False)
-    rungs = range(math.ceil(math.log(timer.ticks, RUNG)) + 1)
-    periods = sorted({round(RUNG**rung) for rung in rungs}, reverse=True)
-    shortest = 0.0
+
+    def settles(period: int, method: Method) -> bool:
+        """Whether no shorter period could do better for this method."""
+        try:
+            entry = timer.run(period, method, allowed, best)
+        except Outdone:
+            return True
+        cheap = entry is not None and (entry.figures.cost_ratio or 0) <= max(cost_ratio or 0, LEAST_COST_RATIO)
+        (best if cheap else costly).entries.extend([entry] if entry else [])
+        return cheap
+
+    methods = list(METHODS if monitor == "kmeans" else METHODS[:1])
+    periods = sorted({round(RUNG**rung) for rung in range(math.ceil(math.log(timer.ticks, RUNG)) + 1)}, reverse=True)
+    accurate = 0
     for number, period in enumerate(periods):
-        if period < shortest and not best.entries:
+        if not methods or (period * COST_REACH < accurate and not best.entries):
             break
+        progress(f"periodic {monitor}", number / len(periods))
         for method in list(methods):
-            progress(f"periodic {monitor}", number / len(periods))
-            try:
-                entry = timer.run(period, method, allowed, best)
-            except Outdone:
+            found = len(best.entries)
+            if settles(period, method):
                 methods.remove(method)
-                continue
-            if entry:
-                shortest = shortest or period / COST_REACH
-                cheap = (entry.figures.cost_ratio or 0) <= max(cost_ratio or 0, LEAST_COST_RATIO)
-                (best if cheap else costly).entries.append(entry)
-                if cheap:
-                    methods.remove(method)
+            if len(best.entries) > found and number:
+                above = periods[number - 1]
+                between = {period + (above - period) * quarter // 4 for quarter in (1, 2, 3)} - {period}
+                any(settles(finer, method) for finer in sorted(between, reverse=True))
+        accurate = accurate or period * bool(costly.entries)
     if not best.entries and not costly.entries:
-        costly.entries += filter(None, [timer.run(1, METHODS[0])])
+        costly.entries.extend(filter(None, [timer.run(1, METHODS[0])]))
     return best if best.entries else costly
