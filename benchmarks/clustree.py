@@ -74,21 +74,32 @@ def moa(points):
         return len(points) / seconds, np.fromfile(found, ">f8").astype(float).reshape(-1, dim)
 
 
-def ours(points, cap, threads):
-    """The fastest pass from an empty tree in two seconds, as for MOA."""
-    fastest, until = np.inf, time.perf_counter() + 2
+def grow(points, cap, threads):
+    """One pass from an empty tree. Each thread takes the next batch."""
+    tree = ClusTree(points.shape[1], HALF_LIFE / RATE, max_microclusters=cap, resolution=0.25)
+    starts, began = iter(range(0, len(points), BATCH)), time.perf_counter()
 
-    def feed(tree, starts):
+    def feed(_):
         for start in starts:
             tree.insert(points[start : start + BATCH], time=start / RATE)
 
     with ThreadPoolExecutor(threads) as pool:
-        while time.perf_counter() < until:
-            tree = ClusTree(points.shape[1], HALF_LIFE / RATE, max_microclusters=cap, resolution=0.25)
-            starts, began = iter(range(0, len(points), BATCH)), time.perf_counter()
-            list(pool.map(feed, [tree] * threads, [starts] * threads))
-            fastest = min(fastest, time.perf_counter() - began)
-    return len(points) / fastest, tree.microclusters().centers
+        list(pool.map(feed, range(threads)))
+    return len(points) / (time.perf_counter() - began), tree.microclusters().centers
+
+
+def cap_for(points, count):
+    """A tree ends between 3/4 of its cap and all of it. Find a cap that ends near `count`, and not above."""
+    caps = (count * sixteenths // 16 for sixteenths in range(21, 15, -1))
+    return next(cap for cap in caps if len(grow(points, cap, 1)[1]) <= count)
+
+
+def ours(points, cap, threads):
+    """The fastest pass in three seconds, as for MOA."""
+    passes, until = [], time.perf_counter() + 3
+    while len(passes) < 2 or time.perf_counter() < until:
+        passes.append(grow(points, cap, threads))
+    return max(passes, key=lambda outcome: outcome[0])
 
 
 def birch(points, count):
@@ -120,7 +131,8 @@ def clustream(points):
 def compare(name, points, held_out, python_rivals):
     outcomes = {"MOA ClusTree": moa(points)}
     baseline, count = outcomes["MOA ClusTree"][0], len(outcomes["MOA ClusTree"][1])
-    outcomes |= {"peerd, 1 thread": ours(points, count, 1), "peerd, 2 threads": ours(points, count, 2)}
+    cap = cap_for(points, count)
+    outcomes |= {"peerd, 1 thread": ours(points, cap, 1), "peerd, 2 threads": ours(points, cap, 2)}
     if python_rivals:
         outcomes |= {"Birch": birch(points, count), "CluStream": clustream(points)}
     for label, (rate, centers) in outcomes.items():

@@ -1,8 +1,8 @@
 """Feeds a tree from worker threads, for a caller that must never wait, such as an event loop.
 
 The queue is bounded, and all the weight put into it reaches the tree. The fuller it is, the less effort
-points get. When even that is too slow, or the kernels are still compiling, `put` condenses the largest waiting block
-into a few weighted points. Streams fill blocks of their own, so it is the fast ones that lose detail.
+points get. When even that is too slow, or the kernels are still compiling, `put` thins the largest waiting block
+to a weighted sample. Streams fill blocks of their own, so it is the fast ones that lose detail.
 """
 
 import threading
@@ -19,11 +19,11 @@ from peerd.clustree.layout import MEAN, WEIGHT, Effort, Features, as_features
 from peerd.clustree.tree import ClusTree
 from peerd.errors import PeerdError
 from peerd.limits import MAX_WINDOW_VALUES, MIB
-from peerd.numerics.sampling import condense
+from peerd.numerics.assign import middle, squared_norms
 
 MAX_BLOCKS = 64  # Few enough to look through at every `put`.
-BLOCK_BYTES = 2 * MIB  # Condensed in a few milliseconds.
-CONDENSED_POINTS = 64  # What is left of a block.
+BLOCK_BYTES = 2 * MIB  # Thinned in a few milliseconds.
+KEPT = 1 / 8  # The share of a block's points that thinning leaves.
 PAUSE = 0.02  # Seconds that an idle worker lets points gather. Each batch costs the caller's thread the GIL.
 EXACT_WORK = 1 << 24  # Points × dimensions × micro-clusters that an exact search gets through in a few milliseconds.
 
@@ -36,7 +36,7 @@ class _Block:
 
 
 class Feeder:
-    """Inserts what is `put` into `tree`, in the background. The first worker to start compiles the kernels.
+    """Inserts what is `put` into `tree`, in the background. A worker first loads the kernels.
 
     >>> tree = ClusTree(dim=2)
     >>> with Feeder(tree) as feeder:
@@ -48,12 +48,12 @@ class Feeder:
     def __init__(self, tree: ClusTree, *, workers: int = 2, max_bytes: int = 32 * MIB) -> None:
         check_count("workers", workers, 1, 256)
         self._row_bytes = 8 * (MEAN + tree.dim)
-        # With room for 8 rows a block, a full queue always has a block that condensing will shrink.
+        # With room for 8 rows a block, a full queue always has a block that thinning will shrink.
         check_count("max_bytes", max_bytes, 8 * self._row_bytes, 8 * MAX_WINDOW_VALUES)
         self._max_blocks = min(MAX_BLOCKS, max_bytes // (8 * self._row_bytes))
         self.tree = tree
         self.ready = False  # Whether the kernels are loaded.
-        self.condensed_blocks = 0
+        self.thinned_blocks = 0
         self._max_bytes = max_bytes
         self._rng = np.random.default_rng(0)
         self._changed = threading.Condition()
@@ -84,7 +84,7 @@ class Feeder:
                 self._block_for(stream, data.nbytes).data += data
                 self._bytes += data.nbytes
                 while self._bytes > self._max_bytes:
-                    self._condense(max(self._blocks, key=lambda block: len(block.data)))
+                    self._thin(max(self._blocks, key=lambda block: len(block.data)))
             if idle:
                 self._changed.notify_all()
 
@@ -134,13 +134,11 @@ class Feeder:
         blocks.append(_Block(stream, now))
         return blocks[-1]
 
-    def _condense(self, block: _Block) -> None:
-        features = self._features(block.data)
-        size = min(CONDENSED_POINTS, len(features) // 2)
-        data = bytearray(as_features(*condense(features[:, MEAN:], features[:, WEIGHT], size, self._rng)).data)
+    def _thin(self, block: _Block) -> None:
+        data = bytearray(_sample(self._features(block.data), self._rng).data)
         self._bytes += len(data) - len(block.data)
         block.data = data
-        self.condensed_blocks += 1
+        self.thinned_blocks += 1
 
     def _work(self) -> None:
         try:
@@ -182,3 +180,22 @@ class Feeder:
         if not backlog and size // 8 * self.tree.max_microclusters <= EXACT_WORK:
             return Effort.EXACT
         return Effort.NORMAL if backlog < 1 / 8 else Effort.QUICK if backlog < 1 / 2 else Effort.LEAST
+
+
+def _sample(features: Features, rng: np.random.Generator) -> Features:
+    """Some of the points, far ones more surely, with the weight of the rest shared out among them.
+
+    This takes one distance for each point, since it is of use only if it is much faster than the tree.
+    """
+    points, weights = features[:, MEAN:], features[:, WEIGHT]
+    cost = weights * squared_norms(points - middle(points[:: len(points) // 16 + 1]))
+    odds = weights / weights.sum() + cost / (cost.sum() or 1)
+    chance = np.minimum(odds * (len(points) * KEPT / 2), 1)
+    drawn = rng.random(len(points)) < chance
+    drawn[weights.argmax()] |= not drawn.any()
+    places = np.flatnonzero(drawn)
+    kept = features[places]
+    claims = kept[:, WEIGHT] * (1 / chance[places] - 1)
+    claims = claims if claims.any() else kept[:, WEIGHT]
+    kept[:, WEIGHT] += claims * (weights @ ~drawn / claims.sum())
+    return kept

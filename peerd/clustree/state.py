@@ -18,6 +18,7 @@ from peerd.errors import InputError
 from peerd.limits import MAX_VALUE
 
 FORMAT = 1
+SETTINGS = {"half_life": float, "resolution": float, "max_microclusters": int}
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -26,7 +27,7 @@ Arrays = Mapping[str, NDArray[Any]]
 class State:
     time: float  # Of the latest point. Minus infinity before the first.
     clocked: bool  # Whether that time came from the clock, and not from the caller.
-    half_life: float
+    settings: dict[str, Any]  # Those in SETTINGS.
     clusters: Features  # Faded to `time`.
     snapshots: tuple[Snapshot, ...]
 
@@ -36,7 +37,7 @@ class State:
             "format": np.array(FORMAT, np.int64),
             "time": np.array(self.time, np.float64),
             "clocked": np.array(self.clocked, np.int64),
-            "half_life": np.array(self.half_life, np.float64),
+            **{name: np.array(self.settings[name], kind) for name, kind in SETTINGS.items()},
             **_columns("", self.clusters),
             "past_periods": np.array([(s.first, s.last) for s in self.snapshots], np.float64).reshape(-1, 2),
             "past_sizes": np.array([len(s.features) for s in self.snapshots], np.int64),
@@ -57,7 +58,8 @@ class State:
                 Snapshot(float(first), float(last), past[end - size : end].copy())
                 for (first, last), size, end in zip(periods, sizes, sizes.cumsum(), strict=True)
             )
-            return cls(time, bool(arrays["clocked"]), float(arrays["half_life"]), clusters, snapshots)
+            settings = {name: kind(arrays[name]) for name, kind in SETTINGS.items()}
+            return cls(time, bool(arrays["clocked"]), settings, clusters, snapshots)
         except KeyError as error:
             raise InputError(f"the saved tree cannot be read: an array is missing: {error}") from None
         except (TypeError, ValueError) as error:

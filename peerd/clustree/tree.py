@@ -34,7 +34,7 @@ from peerd.clustree.layout import (
     spread,
 )
 from peerd.clustree.pyramid import Pyramid, Snapshot
-from peerd.clustree.state import Arrays, State
+from peerd.clustree.state import SETTINGS, Arrays, State
 from peerd.errors import ConfigError
 from peerd.limits import MAX_DIM, MAX_MODEL_VALUES, MAX_VALUE, MAX_WINDOW_VALUES
 
@@ -155,10 +155,10 @@ class ClusTree:
         return self._state().to_arrays()
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, half_life: float | None = None, **settings: Any) -> Self:
-        """A tree that carries on from `to_arrays`. It has the saved half-life, unless given another."""
+    def from_arrays(cls, arrays: Arrays, **settings: Any) -> Self:
+        """A tree that carries on from `to_arrays`. It has the saved settings, except for those given here."""
         state = State.from_arrays(arrays)
-        tree = cls(state.clusters.shape[1] - MEAN, state.half_life if half_life is None else half_life, **settings)
+        tree = cls(state.clusters.shape[1] - MEAN, **state.settings | settings)
         clusters = tree._capped(state.clusters)
         tree._nodes.clusters[: len(clusters)], tree._nodes.counters[CLUSTERS] = clusters, len(clusters)
         tree._pyramid.snapshots = state.snapshots
@@ -256,7 +256,8 @@ class ClusTree:
             time, clocked, age = self._latest, self._clocked, self._latest - self._landmark
             snapshots = (*self._pyramid.snapshots, *self._unfinished())
         clusters = self._faded(clusters, age)
-        return State(time, clocked, self.half_life, clusters[clusters[:, WEIGHT] > FADED], snapshots)
+        settings = {name: getattr(self, name) for name in SETTINGS}
+        return State(time, clocked, settings, clusters[clusters[:, WEIGHT] > FADED], snapshots)
 
     def _faded(self, features: Features, age: float) -> Features:
         features[:, :MEAN] *= 2 ** -(age / self.half_life)

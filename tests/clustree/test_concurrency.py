@@ -60,8 +60,7 @@ def test_a_search_follows_the_right_link_of_a_split_that_it_missed():
     assert nodes.clusters[nodes.entries[sibling, 0], MEAN] == moved
 
 
-def test_an_insert_that_is_overtaken_by_splits_still_finds_its_micro_cluster():
-    """Enough points that real threads meet in the tree; those that repeat a point must all join it."""
+def test_repeated_points_find_their_micro_clusters_while_another_thread_splits_the_leaves():
     points = np.random.default_rng(0).permutation(4000)[:, None] * 1.0
     tree = timeless(1, fanout=3, max_microclusters=20_000)
     tree.insert(points[:2000], time=0)

@@ -57,13 +57,13 @@ def test_while_compiling_the_queue_is_bounded_and_keeps_weight_and_rare_points(c
             assert feeder.queued_bytes <= 1 << 20
         assert not feeder.flush(timeout=0)
         assert not feeder.ready
-        assert feeder.condensed_blocks > 0
+        assert feeder.thinned_blocks > 0
         compiled.set()
     found = tree.microclusters()
     rare = found.centers[:, 0] < -100
     assert found.weights.sum() == pytest.approx(400_002, rel=1e-12)
     assert sorted(found.centers[rare].tolist()) == [[-9e29, 0], [-600, 2], [-500, 1]]
-    assert found.weights[rare] == pytest.approx(1, rel=0.2)
+    assert found.weights[rare].tolist() == [1, 1, 1]
     assert found.weights[found.centers[:, 0] > 15].sum() == pytest.approx(400_000 / 3, rel=0.1)
     assert error(blobs(300, centers), found.centers) < 0.5
 

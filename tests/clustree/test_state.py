@@ -14,6 +14,8 @@ FORMAT_1 = {
     "time": np.array(100.0),
     "clocked": np.array(0),
     "half_life": np.array(50.0),
+    "resolution": np.array(2.0),
+    "max_microclusters": np.array(10),
     "weights": np.array([1.0, 2.0]),
     "moments": np.array([9.0, 0.0]),
     "means": np.array([[1.0, 2.0], [30.0, 40.0]]),
@@ -44,7 +46,7 @@ def test_a_tree_carries_on_from_a_file():
     tree, file = grown(), io.BytesIO()
     np.savez(file, **tree.to_arrays())
     file.seek(0)
-    copy = ClusTree.from_arrays(np.load(file, allow_pickle=False), max_microclusters=300)
+    copy = ClusTree.from_arrays(np.load(file, allow_pickle=False))
     for horizon in None, 0, 10, 100:
         np.testing.assert_equal(vars(copy.microclusters(horizon)), vars(tree.microclusters(horizon)))
     for each in tree, copy:
