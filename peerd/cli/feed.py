@@ -26,13 +26,12 @@ from peerd.points.tokens import read_token
 GENERATED_RATE = 200.0
 _TICK_SECONDS = 0.02  # Rows that are due within this time go out together.
 _CONFIRM_SECONDS = 0.2  # If the peer goes away, the fate of this much of the stream is unknown.
-_POSITIVE = click.FloatRange(1e-6, 1e12)
 
 
 @click.command("feed")
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True))
 @click.option("--to", default=INGEST, show_default=True, metavar="HOST:PORT", help="The ingest socket, or unix:PATH.")
-@click.option("--rate", type=_POSITIVE, metavar="ROWS", help="Rows a second. Default: all at once.")
+@click.option("--rate", type=float, metavar="ROWS", help="Rows a second. Default: all at once.")
 @click.option("--fields", multiple=True, metavar="NAME,...", help="Pick columns by name. Default: the peer's fields.")
 @click.option("--missing", multiple=True, metavar="X,...", help='Further values that mean "no reading".')
 @click.option("--token-file", envvar="PEERD_TOKEN_FILE", metavar="FILE", help="The peer's token.")
@@ -42,9 +41,7 @@ _POSITIVE = click.FloatRange(1e-6, 1e12)
 @click.option(
     "--clusters", type=click.IntRange(1, 1024), default=4, show_default=True, metavar="N", help="To generate."
 )
-@click.option(
-    "--period", type=click.FloatRange(0), default=20.0, metavar="SECONDS", help="Between shifts. Default: 20."
-)
+@click.option("--period", default=20.0, metavar="SECONDS", help="Between shifts. Default: 20.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Feeders with one seed share clusters.")
 @file_options
 def command(
@@ -67,6 +64,10 @@ def command(
     Tables with any usual separator and decimal mark, JSON Lines and JSON arrays are read, gzipped or not. Columns are
     matched to the peer's fields by name. Rows that are no whole point are skipped and counted.
     """
+    if rate is not None and not 1e-6 <= rate <= 1e12:
+        raise click.UsageError("--rate takes a number of rows a second above 0.")
+    if period != 0 and not period >= 1e-3:
+        raise click.UsageError("--period takes a number of seconds, or 0 for no shifts.")
     if generate and paths:
         raise click.UsageError("Give files or --generate, not both.")
     if count and not generate:
@@ -93,11 +94,16 @@ class Feeder:
         self._sender = sender
         self._file: PointFile | None = None
         self._skipped: Counter[str] = Counter()
+        self._told = 0
 
     def read(self, paths: Iterable[str], reading: ReadOptions) -> Iterator[Rows]:
         for path in paths:
-            self._file = PointFile(path, reading)
-            yield from self._file
+            self._file = file = PointFile(path, reading)
+            for rows in file.chunks():
+                if len(rows):
+                    yield rows
+                if file.source.paused:
+                    self._warn_early(file)
             self._leave_file()
 
     def run(self, chunks: Iterable[Rows]) -> None:
@@ -135,6 +141,13 @@ class Feeder:
                 share = f", {source.position / source.size:.0%} of this file" if source and source.size else ""
                 _progress(f"{accepted:,} rows accepted{share}")
         self._sender.confirm()
+
+    def _warn_early(self, file: PointFile) -> None:
+        """A pipe may never end, so each new reason to skip rows is told while it runs."""
+        if (found := len(file.notes) + len(file.skipped)) > self._told:
+            self._told = found
+            _progress("")
+            warn(file)
 
     def _reached(self) -> str:
         receipt = self._sender.receipt

@@ -69,11 +69,14 @@ class PointFile:
 
     def __iter__(self) -> Iterator[Rows]:
         """Chunks of points, none of them empty. A file with no usable row ends in an error."""
+        return filter(len, self.chunks())
+
+    def chunks(self) -> Iterator[Rows]:
+        """The same, and an empty chunk where a pipe pauses or only rows to skip have come."""
         with self._named_errors():
             chunks = chain([self._head], self._chunks)
             for chunk in self._whole_rows(chunks) if self._kind == "table" else chunks:
-                if chunk and len(points := self._count(self._read(chunk))):
-                    yield points
+                yield self._count(self._read(chunk)) if chunk else np.empty((0, len(self.fields)))
             if not self.rows:
                 raise InputError(f"no row is usable: {self.reasons()}" if self.skipped else "it has no rows of data")
 
@@ -122,7 +125,7 @@ class PointFile:
         return self._recognise(head)
 
     def _recognise(self, head: bytes, more: bool = False) -> tuple[bytes, TextReader]:
-        options = self._options
+        options, self.notes = self._options, []
         lines = _first_lines(head)
         if not any(map(str.strip, lines)):
             raise InputError("it is empty")

@@ -33,6 +33,7 @@ class Source:
         self._path = path
         self.size: int | None = None  # In bytes, once open, unless it is a pipe.
         self.position = 0
+        self.paused = False  # Whether it is a pipe that had nothing more when last asked.
 
     def chunks(self) -> Iterator[bytes]:
         """An empty chunk says that a pipe has nothing more for now."""
@@ -62,8 +63,9 @@ class Source:
                 if self.size is not None:
                     self.position = raw.tell()
                 elif not select.select([raw], [], [], _PAUSE_SECONDS)[0]:
+                    self.paused = True
                     yield b""
-                data = file.read1(_READ_BYTES)
+                data, self.paused = file.read1(_READ_BYTES), False
 
 
 def _encoding(head: bytes) -> str:

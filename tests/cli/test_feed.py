@@ -46,6 +46,7 @@ def test_columns_reach_the_right_fields(peer, tmp_path, header, arguments, mean)
     [
         ("a,b\n1,2\n", [], 1, "no column is named x, y"),
         ("x,y\n1000,2\n", [], 1, "x is out of bounds"),
+        ("", ["--separator", "ab"], 2, "--separator takes one character"),
         ("", ["--fields", "a"], 2, "the peer has 2 fields"),
         ("", ["--to", free_address(), "--wait", "0"], 1, "Is a peer running"),
     ],
@@ -62,6 +63,8 @@ def test_a_slow_pipe_is_passed_on_and_a_lost_peer_reported(launch):
         for count, line in enumerate(["y,x\n1,2\n", "3,4\n"], 1):
             feed.stdin.write(line)
             wait_for(lambda count=count: accepted(peer) == count)
+        feed.stdin.write("7,oops\n")
+        assert "x is not a number" in feed.stderr.readline()
         peer.stop()
         _, errors = feed.communicate("5,6\n")
     assert feed.returncode == 1
