@@ -29,12 +29,13 @@ class Violation(Exception):
 class CheckedNetwork(FaultyNetwork):
     """Raises Violation at the step that makes a cycle, lowers a version, or counts a machine twice in one wave.
 
-    All its peers are honest, so one that refuses another is a violation too.
+    Unless `refusals_expected`, a peer that refuses another is a violation too.
     """
 
     def __init__(self, seed: int = 0, delay: float | Callable[[], float] = 0.01, job_delay: float = 0.005) -> None:
         super().__init__(seed, delay, job_delay)
         self.steps = 0
+        self.refusals_expected = False
         self.last_talk = 0.0
         self.on_wave: Callable[[Host], None] | None = None  # Called once, when a peer next passes a wave on.
         self._versions: dict[tuple[Host, str], tuple[int, int]] = {}
@@ -73,7 +74,7 @@ class CheckedNetwork(FaultyNetwork):
                 raise Violation(f"the {name} version at {host.name} went from {before} to {model.key}")
             self._versions[host, name] = model.key
         for _, news in host.events[told:]:
-            if isinstance(news, Refused):
+            if isinstance(news, Refused) and not self.refusals_expected:
                 raise Violation(f"{host.name} refused {news.peer}: {news.reason}")
 
     def _send(self, host: Host, send: effects.Send) -> None:

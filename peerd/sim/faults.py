@@ -209,20 +209,30 @@ class FaultRun:
                 network.lag[host.name] = lag = self._rng.uniform(0.2, 2.0)
                 network.at(network.now + seconds, network.lag.pop, host.name, None)
                 self._calm_at = max(self._calm_at, network.now + seconds + 2 * lag)
-            case "race" if end:
-                self._race(end)
+            case "race" if (uplink := host.node.tree.position.parent) and uplink.id in host.ends:
+                self._race(host, host.ends[uplink.id])
             case _:
                 return
         self._faults.update(filter(None, [kind, when]))
         self._log(f"{network.now:7.3f} s  {host.name}: {kind} for {seconds:.2f} s {when} {side}")
 
-    def _race(self, end: End) -> None:
-        """Hold a wave up on one link while a peer that has answered it restarts, and perhaps joins beyond that link."""
+    def _race(self, host: Host, uplink: End) -> None:
+        """Hold a wave up on its way to `host`, while a peer that has answered it restarts and joins below `host`."""
         network = self.network
-        network.stall(end, 2 * HEARTBEAT)
+
+        def restart() -> None:
+            address = host.node.settings.address
+            free = [each for each in network.hosts if each.node.settings.address not in {address, *self._needed}]
+            if free and address and host.alive:
+                self._needed.add(address)
+                self._save()
+                network.kill(runner := self._pick(free))
+                self._start(replace(runner.node.settings, join=(), parent=address), self._checkpoints[runner.name])
+
+        network.stall(uplink, 2 * HEARTBEAT)
+        network.tell(uplink.other.host, inputs.AskRebuild(network.steps))
+        network.at(network.now + 1, restart)
         self._calm_at = max(self._calm_at, network.now + 2 * HEARTBEAT)
-        network.tell(end.other.host, inputs.AskRebuild(network.steps))
-        network.at(network.now + 1, self._crash, self._pick(network.hosts), 0.01, False)
 
     def _crash(self, host: Host, seconds: float, silently: bool) -> str:
         if not host.alive:

@@ -80,7 +80,8 @@ class Admission:
         if settings.parent is not None or (seek.depth is not None and len(path) >= seek.depth):
             return Decline("none")
         if caller < self._links.rank:
-            return None if position.parent is None and seek.depth is None else Decline("none")
+            free = position.parent is None and not self._search.resting
+            return None if free and seek.depth is None else Decline("none")
 
         taken = sum(not seat.released and other.peer.rank.id != caller.id for other, seat in self._seats.items())
         if taken >= settings.fanout and seek.mode != "insist" and (address := self._next_below(link)):

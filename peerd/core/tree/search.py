@@ -50,6 +50,10 @@ class Search:
         self._climb_delay = CLIMB_DELAY
         self.due = context.now
 
+    @property
+    def resting(self) -> bool:
+        return self._context.now < self._rest_until
+
     # The tree's news
 
     def attached(self, link: Link) -> None:
@@ -127,7 +131,7 @@ class Search:
     def poll(self) -> None:
         if self._position.parent:
             self.due = self._climb()
-        elif self._context.now < self._rest_until:
+        elif self.resting:
             self.due = self._rest_until
         else:
             seek = Seek("enter" if self._context.settings.parent is None else "pin")
@@ -154,8 +158,8 @@ class Search:
         if self._position.parent not in (None, attempt.leaving):
             return
         if under_way := self._dials.get(address):
-            # A probe of the same address would only be sent back to the root, so the further search takes its dial.
-            if not under_way.opened and under_way.seek.mode == "enter" != attempt.seek.mode:
+            # A probe would start over from the root, and has nowhere to go back to. The longer search takes its dial.
+            if not under_way.opened and under_way.seek.mode == "enter" and attempt.hops:
                 attempt.target, self._dials[address] = under_way.target, attempt
         elif len(self._dials) < MAX_ATTEMPTS:
             self._dials[address] = attempt
