@@ -27,6 +27,9 @@ EXT32 = 0xC9
 
 _SLICE_BYTES = 1 << 15  # Of single points, and…
 _SLICE_VALUES = 2048  # …of values, between two chances for the caller to do something else.
+_LEAST_RUN = 64
+_FLOAT64 = 0xCB
+_TAGGED = np.dtype([("tag", "u1"), ("value", ">f8")])
 _SCREEN_BYTES = 1 << 20
 _BLOCK_BYTES = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS
 _FRAME_BYTES = 1 << 18  # Stays in the processor's cache.
@@ -50,6 +53,9 @@ class PackedReader:
         self._framer: msgpack.Unpacker | None = None  # It has seen all of `_held`.
         self._ext: tuple[int, int] | None = None  # Type and size of the long extension that `_held` is a part of.
         self._lacking = 0  # Of its bytes.
+        # The usual point is an array of float64, as most libraries pack a list of floats. All such have one shape.
+        self._head = b"\xdc" + schema.dim.to_bytes(2) if schema.dim > 15 else bytes([0x90 + schema.dim])
+        self._usual = np.dtype([("head", f"V{len(self._head)}"), ("values", _TAGGED, (schema.dim,))])
 
     @property
     def buffered(self) -> int:
@@ -59,8 +65,14 @@ class PackedReader:
         rest = memoryview(data)
         while rest:
             if not self._ext and (self._held or rest)[0] not in _LONG_EXTS:
-                yield from self._frame(rest[:_SLICE_BYTES])
-                rest = rest[_SLICE_BYTES:]
+                if not self._held and len(run := self._run(rest)):
+                    yield screen(self.schema, run)
+                    size = len(run) * self._usual.itemsize
+                else:
+                    # Stop where a usual point would end, so that a run can follow.
+                    size = _SLICE_BYTES + (-_SLICE_BYTES - len(self._held)) % self._usual.itemsize
+                    yield from self._frame(rest[:size])
+                rest = rest[size:]
                 continue
             if not self._ext:
                 head = _EXT_HEADS[(self._held or rest)[0]]
@@ -75,6 +87,15 @@ class PackedReader:
             size = min(self._lacking, _SCREEN_BYTES)
             yield from self._body(*self._ext, rest[:size])
             rest = rest[size:]
+
+    def _run(self, data: memoryview) -> Rows:
+        """The usual points at the start of `data`, if there are enough to be worth a batch, read in one step."""
+        points = np.frombuffer(data, self._usual, min(len(data), _BLOCK_BYTES) // self._usual.itemsize)
+        usual = points["head"] == np.void(self._head)
+        usual[np.flatnonzero(points["values"]["tag"] != _FLOAT64) // self.schema.dim] = False
+        count = len(points) if usual.all() else int(usual.argmin())
+        rows: Rows = points["values"]["value"][: count if count == len(points) or count >= _LEAST_RUN else 0]
+        return rows.astype(float)
 
     def _body(self, kind: int, size: int, data: memoryview) -> Iterator[Batch]:
         """The next bytes of a long extension."""

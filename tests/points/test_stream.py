@@ -226,6 +226,17 @@ def test_a_long_batch_is_not_held_whole(size):
     assert list(reasons(stream.receipt())) == [2, 150_003]
 
 
+@pytest.mark.parametrize("dim", [1, 16])
+def test_long_runs_of_single_points_among_other_values(dim):
+    rows = np.random.default_rng(0).normal(size=(9000, dim)).tolist()
+    values = rows.copy()
+    values[70] = rows[70] = [1] * dim
+    values[5000], values[8000] = [math.nan] * dim, [0.5] * (dim + 1)
+    points, _, receipt = parse(*cut(packed(*values), [1, 40_001]), schema=Schema(default_fields(dim)))
+    assert points == rows[:5000] + rows[5001:8000] + rows[8001:]
+    assert list(reasons(receipt)) == [5001, 8001]
+
+
 def test_short_bad_lines_cost_no_memory_for_wide_points():
     tracemalloc.start()
     try:
