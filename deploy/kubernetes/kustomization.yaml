@@ -1,0 +1,25 @@
+# In this directory:
+#   peerd keygen cluster.key
+#   openssl rand -hex 32 >token
+#   kubectl apply -k .
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - services.yaml
+  - statefulset.yaml
+  # - sidecar.yaml
+
+images:
+  - name: peerd
+    newName: registry.example.com/peerd # Where you pushed the image.
+    newTag: 0.1.0
+
+# The names of the Secret and the ConfigMap get a hash of their content, so a change restarts the pods in turn.
+secretGenerator:
+  - name: peerd
+    files: [cluster.key, token]
+
+configMapGenerator:
+  - name: peerd
+    files: [peerd.toml]
