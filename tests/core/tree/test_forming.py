@@ -1,5 +1,7 @@
 """Ranks, redirects, fan-out, leaves that cannot be dialled, and pinned parents."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -16,7 +18,7 @@ def test_rank_is_by_reach_then_tier_then_age_and_an_unset_clock_is_last():
         return Node(settings(0, **options), now=0.0, wall=wall, rng=np.random.default_rng(0)).tree.links.rank
 
     ranks = [rank(1.9e9, tier=1), rank(1.8e9), rank(1.9e9), rank(5.0), rank(1.8e9, tier=200), rank(1.8e9, address=None)]
-    assert all(senior < junior for senior, junior in zip(ranks, ranks[1:], strict=False))
+    assert all(senior < junior for senior, junior in pairwise(ranks))
 
 
 def test_a_full_peer_sends_callers_to_its_smallest_subtree():
