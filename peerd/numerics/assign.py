@@ -11,7 +11,9 @@ import numpy as np
 from peerd.numerics import Floats, Indices
 
 CHUNK_VALUES = 1 << 16  # Temporaries of this size stay in the cache.
-TRUSTED = 1e-9  # A squared distance under this share of the squared norms has lost too many digits.
+TRUSTED = 1e-9  # A squared distance under this share of the squared norms has lost too many digits to compare.
+SHARP = 1e-6  # Over this share, it is good enough to report.
+WIDE = 12  # With this many dimensions it pays to sum whole rows, and take the centroids off afterwards.
 
 # The columns of a table of sums, which has a row for each centroid. Tables about the same centroids add up.
 OFFSET = slice(0, -3)  # The sum of x − centroid.
@@ -70,13 +72,15 @@ class Centroids:
     def __init__(self, centers: Floats) -> None:
         self.centers = centers
         self._k, self._dim = centers.shape
-        self._origin = middle(centers)
-        shifted = centers - self._origin
-        norms = squared_norms(shifted)
-        self._slopes = -2 * shifted.T
-        self._bias = norms
         self._rows = np.arange(self._k)[:, None]
-        both = norms[:, None] + norms
+        # Moving the origin costs a pass over the points, so it stays put unless the centroids are far from it.
+        median = middle(centers)
+        far = self._k == 1 or median @ median > 1e3 * squared_norms(centers - median).mean()
+        self._origin = median if far else None
+        self._shifted = shifted = centers - median if far else centers
+        self._slopes = -2 * shifted.T
+        self._bias = squared_norms(shifted)
+        both = self._bias[:, None] + self._bias
         close = both + shifted @ self._slopes < TRUSTED * both
         np.fill_diagonal(close, False)
         self._crowded = bool(close.any())
@@ -86,8 +90,7 @@ class Centroids:
         labels = np.empty(len(points), dtype=np.intp)
         squares = np.empty(len(points))
         for part in chunks(len(points), self._k + self._dim):
-            labels[part] = self._label(points[part])
-            squares[part] = squared_norms(points[part] - self.centers.take(labels[part], axis=0))
+            labels[part], squares[part], _ = self._measure(points[part])
         return labels, np.sqrt(squares)
 
     def sums(self, points: Floats, weights: Floats | None = None) -> Floats:
@@ -99,32 +102,44 @@ class Centroids:
             table += self._sums(points[part], None if weights is None else weights[part])
         return table
 
-    def _label(self, points: Floats) -> Indices:
-        if self._crowded:
-            scores = Distances(points, self._origin).to(self.centers).T
-        else:
-            scores = (points - self._origin) @ self._slopes
-            scores += self._bias
-        labels: Indices = scores.argmin(axis=1)
-        return labels
+    def _label(self, points: Floats) -> tuple[Indices, Floats, Floats]:
+        """The labels, the points about the origin in use, and their squared distances less their squared norms."""
+        shifted = points if self._origin is None else points - self._origin
+        scores = np.dot(shifted, self._slopes)
+        scores += self._bias
+        labels = (Distances(self.centers).to(points) if self._crowded else scores).argmin(axis=1)
+        return labels, shifted, scores
+
+    def _measure(self, points: Floats) -> tuple[Indices, Floats, Floats | None]:
+        """The labels, the squared distances, and the points about the origin in use if that cost them few digits."""
+        labels, shifted, scores = self._label(points)
+        norms = squared_norms(shifted)
+        squares = norms + scores.take(labels + self._k * np.arange(len(points)))
+        doubtful = np.flatnonzero(squares <= SHARP * norms)
+        squares[doubtful] = squared_norms(points[doubtful] - self.centers[labels[doubtful]])
+        return labels, squares, None if len(doubtful) else shifted
 
     def _sums(self, points: Floats, weights: Floats | None) -> Floats:
+        if self._dim >= WIDE and points.size >= CHUNK_VALUES // 16 and weights is None:
+            labels, squares, shifted = self._measure(points)
+            if shifted is not None:
+                members = (labels == self._rows).astype(float)
+                rest = members @ np.array([np.sqrt(squares), np.ones(len(points)), squares]).T
+                return np.hstack([members @ shifted - rest[:, COUNT, None] * self._shifted, rest])
+
         # One column a point: NumPy is slow along short rows.
         terms = np.empty((self._dim + 3, len(points)))
         offsets = terms[OFFSET]
-        if self._k == 1:
-            members = np.ones((1, len(points)))
-            np.subtract(points.T, self.centers.T, out=offsets)
-        else:
-            labels = self._label(points)
-            members = (labels == self._rows).astype(float)
-            np.subtract(points.T, self.centers.take(labels, axis=0).T, out=offsets)
-        np.einsum("ij,ij->j", offsets, offsets, out=terms[COST])
-        np.sqrt(terms[COST], out=terms[DISTANCE])
         terms[COUNT] = 1
-        if weights is not None:
-            members *= weights
-        return members @ terms.T
+        if self._k == 1:
+            members, own = terms[COUNT, None], self.centers
+        else:
+            labels = self._label(points)[0]
+            members, own = (labels == self._rows).astype(float), self.centers.take(labels, axis=0)
+        np.subtract(points.T, own.T, out=offsets)
+        np.sqrt(np.einsum("ij,ij->j", offsets, offsets, out=terms[COST]), out=terms[DISTANCE])
+        table: Floats = np.dot(members if weights is None else members * weights, terms.T)
+        return table
 
 
 def steps(table: Floats) -> Floats:

@@ -15,7 +15,7 @@ from peerd.numerics.assign import Centroids
 from peerd.numerics.window import Window
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Update:
     """`run` gives the window's table, and may be called on another thread. `work` estimates its arithmetic steps."""
 
@@ -44,11 +44,12 @@ class Tally:
         Points that arrive meanwhile may show in its result. Their blocks are stale again, so the next update is right.
         """
         window = self._window
-        left = self._blocks_of(self._start, min(window.start, self._end))
-        came = self._blocks_of(max(self._end, window.start), window.end)
-        changed = left | came
+        changed, held = self._blocks_of(max(self._end, window.start), window.end), None
+        # In a full ring, every point that left was overwritten by one that came.
+        if len(window) < window.capacity:
+            changed |= self._blocks_of(self._start, min(window.start, self._end))
+            held = window.spans(window.start, window.end)
         self._start, self._end = window.start, window.end
-        held = None if len(window) == window.capacity else window.spans(window.start, window.end)
 
         def run() -> Floats:
             for block in changed:
