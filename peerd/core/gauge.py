@@ -1,7 +1,7 @@
 """Gauges turn a window's table of sums into weighted vectors, and measure those against ε.
 
-A ledger holds whatever vectors the gauge makes. `view` maps them, linearly, to the space where the ball is round, so
-the sum of the views is the view of the sum and the convexity lemma holds there.
+A vector's *strain* is at most 1 when it fits. Every gauge's fitting vectors form a convex cone, so a sum of vectors
+that fit also fits, which is all that the paper's lemma needs.
 """
 
 import math
@@ -10,7 +10,7 @@ import numpy as np
 
 from peerd.model import Model
 from peerd.numerics import Floats
-from peerd.numerics.assign import COST, COUNT, DISTANCE, OFFSET, squared_norms
+from peerd.numerics.assign import COUNT, DISTANCE, OFFSET, squared_norms
 
 LEAST_SHARE = 0.25  # Of 1/k. Smaller clusters are weighed as if they were this large, or their noise would rule.
 SWELL = 0.3
@@ -19,12 +19,14 @@ SWELL = 0.3
 class Gauge:
     """An instance for each centre, on x − centre: the paper's form, and that of the threshold monitor."""
 
+    tied = False
+
     def __init__(self, centers: Floats, epsilon: float, has_model: bool = True) -> None:
         self.centers = centers
         self.epsilon = epsilon
         self.has_model = has_model
         self.shape = (len(centers), centers.shape[1] + 1)
-        self.units: Floats | float = 1.0  # Evens out the components before a report is rounded.
+        self.units: Floats = np.ones((len(centers), 1))  # Evens out the components before a report is rounded.
 
     def vectors(self, table: Floats) -> Floats:
         vectors = table[:, : DISTANCE + 1].copy()
@@ -32,97 +34,114 @@ class Gauge:
         return vectors
 
     def view(self, vectors: Floats) -> Floats:
+        """Each instance's sum, in a space where all directions weigh alike."""
         return vectors[:, :-1]
 
-    def lengths(self, vectors: Floats) -> Floats:
-        return np.sqrt(squared_norms(self.view(vectors)))
-
     def strains(self, vectors: Floats) -> Floats:
-        """‖m‖ / (ε·w) for each instance: at most 1 in the ball."""
-        pairs = zip(self.lengths(vectors).tolist(), vectors[:, -1].tolist(), strict=True)
-        return np.array([_strain(length, self.epsilon * weight) for length, weight in pairs])
+        """‖m‖ / (ε·w) for each row."""
+        pairs = zip(np.sqrt(squared_norms(vectors[:, :-1])).tolist(), vectors[:, -1].tolist(), strict=True)
+        return np.array([_ratio(length, self.epsilon * weight) for length, weight in pairs])
 
     def strain(self, vectors: Floats) -> float:
         return float(self.strains(vectors).max())
 
 
 class OverallGauge(Gauge):
-    """One instance for the whole model. With p a cluster's share, its block in the view has three parts:
+    """One instance for the whole model. Each cluster has a block of three parts, summed over points:
 
-    - (x − centroid) / √p over its points, so that the average's length is how far a Lloyd step moves the centroids;
-    - spread · (‖x − centroid‖ − its radius) / √p over its points, for a cluster that splits or spreads;
-    - swell · radius · (1 if in the cluster, else 0, − p) / √p over all points, for one that swells or shrinks.
+    - x − centroid over its own, so that the strain tells how far a Lloyd step would move the centroids;
+    - spread · (‖x − centroid‖ − its radius) over its own, for a cluster that splits or spreads;
+    - swell · (1 if in the cluster, else 0, − its share) over all, for one that swells or shrinks.
 
-    The ledger holds the plain sums behind these, taken about `base`'s centroids. So it outlives a nudge, which changes
-    only the view.
+    With u a cluster's weight and w the whole weight, vectors fit when Σ ‖block‖² / u ≤ ε²·w. Half of u is the weight
+    held in that cluster here, which puts a site's room where its points are. Half is w times the model's share, which
+    leaves room for points that come to a cluster or leave it.
+
+    A row of the ledger is the plain sums behind a block: of offsets from `base`'s centroid, of distances and of points.
+    Its weight is *tied* to the points, by one factor for all rows. So a ledger outlives a nudge, which only changes how
+    it is read.
     """
+
+    tied = True
 
     def __init__(self, base: Model, model: Model) -> None:
         super().__init__(model.centers, model.epsilon)
         k, dim = model.centers.shape
-        self.shape = (1, k * (dim + 2) + 1)
-        self.units = weights(base).ravel()
-        self._anchors = base.centers
+        self.shape = (k, dim + 3)
+        self.units = weights(base)
         self._weights = weights(model)
-        self._shift = np.zeros((k, dim + 2))
-        self._shift[:, :dim] = model.centers - base.centers
-        self._expected = self._shift.copy()
-        self._expected[:, dim] = model.radii
-        self._shares = model.shares
+        self._shares = model.shares.tolist()
+        self._least = _least_shares(model).tolist()
+        self._spread, self._swell = _factors(model)
+        self._radii = model.radii.tolist()
+        self._shift = model.centers - base.centers
+        self._moved = bool(self._shift.any())
 
     def vectors(self, table: Floats) -> Floats:
-        vectors = np.empty(self.shape)
-        sums = vectors[0, :-1].reshape(self._shift.shape)
-        np.multiply(table[:, COUNT, None], self._shift, out=sums)
-        sums += table[:, :COST]
-        vectors[0, -1] = sum(table[:, COUNT].tolist())
+        vectors = table.copy()
+        vectors[:, -1] = table[:, COUNT]
+        if self._moved:
+            vectors[:, OFFSET] += table[:, COUNT, None] * self._shift
         return vectors
 
+    def table(self, vectors: Floats) -> Floats:
+        """The table of sums that `vectors` stand for, with their weights in place of its cost."""
+        table = vectors.copy()
+        table[:, OFFSET] -= table[:, COUNT, None] * self._shift
+        return table
+
     def view(self, vectors: Floats) -> Floats:
-        sums = vectors[0, :-1].reshape(self._shift.shape)
-        counts = sums[:, -1:]
-        view = sums - counts * self._expected
-        view[:, -1] -= sum(sums[:, -1].tolist()) * self._shares
-        view *= self._weights
-        return view.reshape(1, -1)
+        blocks, counts = self.table(vectors)[:, :-1], vectors[:, COUNT]
+        blocks[:, -2] -= counts * self._radii
+        blocks[:, -1] -= counts.sum() * np.array(self._shares)
+        view: Floats = (blocks * self._weights).reshape(1, -1)
+        return view
+
+    def strains(self, vectors: Floats) -> Floats:
+        return np.full(len(vectors), self.strain(vectors))
 
     def strain(self, vectors: Floats) -> float:
-        view = self.view(vectors)[0]
-        return _strain(math.sqrt(view.dot(view)), self.epsilon * vectors.item(-1))
-
-    def table(self, vectors: Floats) -> Floats:
-        """The table of sums that `vectors` stand for, without its cost."""
-        table = np.zeros((len(self.centers), self._shift.shape[1] + 1))
-        table[:, :COST] = vectors[0, :-1].reshape(self._shift.shape)
-        table[:, OFFSET] -= table[:, COUNT, None] * (self.centers - self._anchors)
-        return table
+        # This runs for every batch of points, and on a few rows plain Python is quicker than NumPy.
+        offsets = vectors[:, OFFSET] - vectors[:, COUNT, None] * self._shift if self._moved else vectors[:, OFFSET]
+        distances, counts, held = vectors[:, DISTANCE:].T.tolist()
+        points, weight, total = sum(counts), sum(held), 0.0
+        for j, square in enumerate(np.vecdot(offsets, offsets).tolist()):
+            spread = self._spread * (distances[j] - counts[j] * self._radii[j])
+            swell = self._swell * (counts[j] - points * self._shares[j])
+            total += _ratio(square + spread * spread + swell * swell, (held[j] + weight * self._least[j]) / 2)
+        return _ratio(math.sqrt(total), self.epsilon * math.sqrt(weight)) if weight >= 0 else math.inf
 
 
 class ViewGauge(Gauge):
-    """The overall gauge with its view applied at once, for the symmetric rule, whose half-spaces live in that space."""
+    """The overall fit as one vector in a round ball, for the symmetric rule, whose half-spaces need that."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model.centers, model.epsilon)
         self._overall = OverallGauge(model, model)
-        self.shape = self._overall.shape
+        self.shape = (1, self._overall.units.size + 1)
+        self.units = np.ones((1, 1))
 
     def vectors(self, table: Floats) -> Floats:
-        vectors = self._overall.vectors(table)
-        vectors[:, :-1] = self._overall.view(vectors)
-        return vectors
+        return np.append(self._overall.view(table), table[:, COUNT].sum())[None]
 
 
 def weights(model: Model) -> Floats:
-    """What the overall view multiplies each cluster's offset, distance and count by."""
-    k, dim = model.centers.shape
-    # A split moves the view by about 2/√k radii times this, so few clusters need little of it, and it is noisy.
-    spread = min(max(math.sqrt(k / 32), 0.35), 1.0)
-    swell = SWELL * model.epsilon / model.terms.tolerance
-    roots: Floats = np.sqrt(np.maximum(model.shares, LEAST_SHARE / k))
-    return np.array([*[1.0] * dim, spread, swell], dtype=np.float64) / roots[:, None]
+    """What a cluster's offset, distance and count are multiplied by, so that all weigh alike."""
+    factors = np.array([*[1.0] * model.centers.shape[1], *_factors(model)], dtype=np.float64)
+    roots: Floats = np.sqrt(_least_shares(model))
+    return factors / roots[:, None]
 
 
-def _strain(length: float, room: float) -> float:
+def _least_shares(model: Model) -> Floats:
+    return np.maximum(model.shares, LEAST_SHARE / len(model.shares))
+
+
+def _factors(model: Model) -> tuple[float, float]:
+    """Spread and swell. A split strains by about 2/√k radii times the spread, so few clusters need little of it."""
+    return min(max(math.sqrt(len(model.ids) / 32), 0.35), 1.0), SWELL * model.epsilon / model.terms.tolerance
+
+
+def _ratio(amount: float, room: float) -> float:
     if room > 0:
-        return length / room
-    return 0.0 if length == room == 0 else math.inf
+        return amount / room
+    return 0.0 if amount == room == 0 else math.inf

@@ -84,11 +84,12 @@ def test_whenever_the_network_is_quiet_the_true_average_is_within_epsilon(seed):
         model = net.model()
         labels = distances(points, model.centers).argmin(axis=1)
         sums = np.array([(points[labels == j] - center).sum(axis=0) for j, center in enumerate(model.centers)])
+        counts = np.bincount(labels, minlength=len(sums))
         if options["fit"] == "each":
-            limits = model.epsilon * np.bincount(labels, minlength=len(sums))
-            assert (np.linalg.norm(sums, axis=1) <= limits * (1 + 1e-9)).all()
+            assert (np.linalg.norm(sums, axis=1) <= model.epsilon * counts * (1 + 1e-9)).all()
         else:
-            blocks = sums / np.sqrt(np.maximum(model.shares, 0.25 / len(sums)))[:, None]
+            shares = (counts / len(points) + np.maximum(model.shares, 0.25 / len(sums))) / 2
+            blocks = sums / np.sqrt(shares)[:, None]
             assert np.linalg.norm(blocks) / len(points) <= model.epsilon * (1 + 1e-9)
 
 

@@ -10,19 +10,21 @@ from peerd.core.bucket import Spell
 from peerd.core.context import Context
 from peerd.core.gauge import OverallGauge
 from peerd.core.rebuild import nudge
-from peerd.core.rebuild.recipe import Job, Outcome, Plan, Recipe, rebuild, reshaped, summary
+from peerd.core.rebuild.course import Course, reshaped
+from peerd.core.rebuild.recipe import Job, Outcome, Plan, Recipe, rebuild, summary
 from peerd.core.rules.rule import Rule
 from peerd.core.tree.links import Link
 from peerd.core.tree.position import Position, differs
 from peerd.core.waves import Waves
 from peerd.model import Model, Reason, Terms, epsilon_for, inherit_ids
 from peerd.numerics import Floats
-from peerd.numerics.assign import COUNT, steps
+from peerd.numerics.assign import COUNT, Centroids, steps
 from peerd.wire.messages import Install, ModelMonitor, Nudge, RebuildQuestion, Rebuilt
 
 NUDGE_REACH = 1.0  # Of ε. A larger misfit is a shift, and gets exact sums.
 NUDGES = 32  # Between waves, which measure afresh what nudges only estimate.
-SEARCH_TRAVEL = 1.5  # Radii that the centroids may travel before the root searches for a better optimum.
+MOST_FUTILE = 8  # Doublings of τ.
+# The root's share of the slack. On steady data the peers need it against noise. On drifting data it spaces the nudges.
 QUIET_RESERVE = 0.12
 BUSY_RESERVE = 0.3
 
@@ -34,6 +36,7 @@ class Subject(Protocol):
     base: Model | None
     model: Model | None
     based_at: float
+    reserve: float
     rule: Rule | None
 
     @property
@@ -56,9 +59,8 @@ class Builder:
         self._pending = Spell()
         self._last = -math.inf
         self._counted = 0  # The census of points when waves last set out.
-        self._built: tuple[int, int] | None = None  # The base that the following describe.
-        self._shape: Model | None = None
-        self._travel = 0.0
+        self._course: Course | None = None
+        self._futile = 0
         self.waiting = False
 
     @property
@@ -91,7 +93,7 @@ class Builder:
         self.waiting = reason is not None
         # A peer that has just lost its parent is likely to find another.
         settled = self._position.root_since + settings.patience
-        spaced = self._last + max(settings.tau if self._subject.base else 0, settings.bucket)
+        spaced = self._last + max(settings.tau * 2**self._futile if self._subject.base else 0, settings.bucket)
         due = max(self._pending.note(self.waiting, now) + wait, spaced, settled)
         if reason is None:
             fresh = settings.refresh and self._subject.base and self._position.census.points
@@ -136,52 +138,48 @@ class Builder:
     def _misfit(self) -> float:
         return self._subject.rule.misfit() if self._subject.rule else 0.0
 
+    def _own_course(self) -> Course | None:
+        """None if another root built the model, or under other settings."""
+        base, course = self._subject.base, self._course
+        return course if course and base and course.base == base.key and base.terms == self._subject.terms else None
+
     def _try_nudge(self) -> bool:
-        subject, census, table = self._subject, self._position.census, self._known()
+        subject, course, table = self._subject, self._own_course(), self._known()
         base, model, misfit = subject.base, subject.model, self._misfit()
-        if table is None or not (base and model and self._shape) or self._built != base.key:
+        if table is None or not (course and base and model) or course.needs_search(table):
             return False
-        unchanged = base.terms == subject.terms and census.peers == base.peers
-        if not unchanged or differs(table[:, COUNT].sum(), base.points, 1.1) or reshaped(self._shape, table):
+        same_points = self._position.census.peers == base.peers and not differs(table[:, COUNT].sum(), base.points, 1.1)
+        small = misfit <= min(NUDGE_REACH * model.epsilon, 0.5 * model.radius) and not reshaped(base, table)
+        if not (same_points and small and subject.reserve == BUSY_RESERVE and model.version - base.version < NUDGES):
             return False
-        if (
-            misfit > NUDGE_REACH * model.epsilon
-            or misfit > 0.5 * model.radius
-            or model.version - base.version >= NUDGES
-        ):
-            return False
-        if self._search_due():
-            return False
-        self._travel += misfit / model.radius
-        subject.nudge(nudge.towards(subject.number, model, table, misfit, self._context.wall))
+        course.travel(model, misfit)
+        lead = course.lead(table) * min(subject.reserve * model.epsilon / misfit, 1)
+        subject.nudge(nudge.towards(subject.number, model, table, lead, misfit, self._context.wall))
         return True
 
-    def _search_due(self) -> bool:
-        return self._subject.terms.k > 1 and self._travel >= SEARCH_TRAVEL
+    def _plan(self, reason: Reason, previous: Model | None, misfit: float) -> Plan:
+        subject, start, shape, routine = self._subject, previous.centers if previous else None, None, False
+        if previous and previous is subject.model and reason in ("drift", "refresh", "vanished"):
+            routine = misfit <= 2 * previous.epsilon
+            if reason == "drift" and (course := self._own_course()):
+                course.travel(previous, misfit)
+                if (table := self._known()) is not None:
+                    start = previous.centers + steps(table)
+                shape = None if course.needs_search(table) else course.shape
+        if start is not None and subject.terms.k == 1:
+            start = start[:1]
+        thorough = previous is None or reason == "request"
+        epsilon = 0.0 if previous is None or thorough else previous.epsilon
+        return Plan(subject.number, subject.terms, start, shape, self._counted, thorough, epsilon, routine)
 
     def _start(self, reason: Reason) -> None:
-        subject, misfit = self._subject, self._misfit()
+        misfit = self._misfit()
         self._served, self._waiters, strays, self._strays = self._waiters, [], self._strays, []
         self._counted = self._position.census.points
         # After a merge, the ids that most peers know live on.
-        known = [model for model in (subject.model, *strays) if model]
+        known = [model for model in (self._subject.model, *strays) if model]
         previous = max(known, key=lambda model: (model.peers, model.version), default=None)
-
-        start, shape, routine = None, None, False
-        if previous:
-            start = previous.centers if subject.terms.k > 1 else previous.centers[:1]
-        if previous and previous is subject.model and subject.base and reason in ("drift", "refresh", "vanished"):
-            routine = misfit <= 2 * previous.epsilon
-            self._travel += misfit / (previous.radius or previous.epsilon)
-            if reason == "drift" and previous.terms == subject.terms:
-                if (table := self._known()) is not None:
-                    start = previous.centers + steps(table)
-                ours = self._shape and self._built == subject.base.key and not self._search_due()
-                if ours and self._shape and not (table is not None and reshaped(self._shape, table)):
-                    shape = self._shape
-        thorough = previous is None or reason == "request"
-        epsilon = 0.0 if previous is None or thorough else previous.epsilon
-        plan = Plan(subject.number, subject.terms, start, shape, self._counted, thorough, epsilon, routine)
+        plan = self._plan(reason, previous, misfit)
         recipe = self._recipe = rebuild(plan, self._context.settings, self._context.job_rng())
 
         def advance(result: Any) -> None:
@@ -190,7 +188,7 @@ class Builder:
             try:
                 step = recipe.send(result)
             except StopIteration as stop:
-                self._finish(stop.value, reason, misfit, previous, known, routine)
+                self._finish(stop.value, reason, misfit, previous, known, plan.routine)
                 return
             if isinstance(step, Job):
                 self._context.compute(step.work, step.run, advance)
@@ -230,9 +228,14 @@ class Builder:
                 radii=radii,
                 shares=shares,
             )
-            if outcome.searched or model.terms.k == 1:
-                self._shape, self._travel = model, 0.0
-            self._built = model.key
+            if outcome.searched or not (course := self._own_course()):
+                course = Course(model)
+            self._course, course.base = course, model.key
+            # Ledgers that start from zero take time to fill, and until then there is a false alert. In a tree too deep
+            # for τ, each rebuild would start that over, so rebuilds that change little are spaced ever further apart.
+            cold = reason == "drift" and outcome.wave is None
+            futile = cold and previous and Centroids(previous.centers).nearest(model.centers)[1].max() < model.epsilon
+            self._futile = min(self._futile + 1, MOST_FUTILE) if futile else 0
             watched = tuple(range(len(ids))) if outcome.wave is not None and len(ids) > 1 else ()
             reserve = BUSY_RESERVE if routine and reason != "refresh" else QUIET_RESERVE
             subject.install(Install(subject.number, model, reserve, outcome.wave, watched))

@@ -19,10 +19,14 @@ from peerd.wire.arrays import MAX_MAGNITUDE, expect, quantize, step_length
 from peerd.wire.messages import ModelMonitor, Nudge
 
 
-def towards(monitor: ModelMonitor, model: Model, table: Floats, misfit: float, wall: float) -> Nudge:
-    """The nudge that fits `model` to the table of sums that the root knows."""
+def towards(monitor: ModelMonitor, model: Model, table: Floats, lead: float, misfit: float, wall: float) -> Nudge:
+    """The nudge that fits `model` to the table of sums that the root knows, and goes `lead` of a step beyond."""
     counts = table[:, COUNT]
-    changes = [steps(table), table[:, DISTANCE] / counts - model.radii, counts / counts.sum() - model.shares]
+    changes = [
+        steps(table) * (1 + lead),
+        table[:, DISTANCE] / counts - model.radii,
+        counts / counts.sum() - model.shares,
+    ]
     values, step = quantize(np.column_stack(changes) / _grain(model))
     return Nudge(monitor, values.ravel(), step, wall, min(round(100 * misfit / model.epsilon), 1000))
 

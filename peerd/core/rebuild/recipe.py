@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from peerd import limits
+from peerd.core.rebuild.course import reshaped
 from peerd.core.rebuild.questions import table_of
 from peerd.core.settings import Settings
 from peerd.model import Model, Terms, epsilon_for
@@ -54,18 +55,6 @@ Recipe = Generator[Question | Job, Any, Outcome | None]
 
 def sample_size(settings: Settings, k: int) -> int:
     return min(settings.sample or max(32 * k, 128), limits.MAX_SAMPLE_VALUES // settings.dim)
-
-
-def reshaped(shape: Model, table: Floats) -> bool:
-    """Whether clusters have spread or starved so much since the last search that Lloyd steps may be stuck."""
-    counts = table[:, COUNT]
-    if len(counts) < shape.terms.k or (counts <= 0.2 * shape.shares * counts.sum()).any():
-        return True
-    spread = table[:, DISTANCE] - counts * shape.radii
-    whole = shape.radius * counts.sum()
-    return bool(
-        abs(spread.sum()) > 0.15 * whole or ((spread > 0.5 * counts * shape.radii) & (spread > 0.01 * whole)).any()
-    )
 
 
 def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Recipe:

@@ -16,7 +16,7 @@ import numpy as np
 from peerd.core.bucket import Spell
 from peerd.core.context import Context
 from peerd.core.gauge import Gauge
-from peerd.core.ledger import Ledger, applied
+from peerd.core.ledger import Ledger, applied, tie
 from peerd.core.rules.rule import Rule
 from peerd.core.tree.position import differs
 from peerd.core.tree.tree import Tree
@@ -29,8 +29,8 @@ from peerd.wire.messages import Monitor, Report, RuleMessage
 RELAY = 0.08
 # What a report leaves withheld, as a share of the room. Noise swings back, so leave some of it unreported. A trend goes
 # on, so report ahead of it, as far as this excess points the way that the last one did.
-LEAVE = 0.4
-LEAD = 1.2
+LEAVE = 0.3
+LEAD = 1.1
 SURGE = 2.0  # An excess of this many times the room is no drift. It is reported whole, and taken back if it passes.
 ROUNDING = 0.1  # The share of the room that rounding a report may use.
 
@@ -43,6 +43,7 @@ class Rootward(Rule):
         self._debt = 0.0
         self._checked = context.now
         self._ratio = 0.0
+        self._weighed_at: float | None = None  # The weight known when that passed up was last found fair.
         self._heading: Floats | None = None
         self._home: Floats | None = None  # What had been sent before a surge.
         self._home_until = -math.inf
@@ -58,10 +59,8 @@ class Rootward(Rule):
         super().receive(ledger, message)
 
     def misfit(self) -> float:
-        if self._position.parent:
-            return min(self._ratio, 1e100) * self.gauge.epsilon
-        points = self._points()
-        return float((self.gauge.lengths(self.knowledge) / np.where(points > 0, points, 1)).max())
+        strain = self._ratio if self._position.parent else self.gauge.strain(_weighed(self.knowledge, self._points()))
+        return min(strain, 1e9) * self.gauge.epsilon
 
     def check(self, local: Floats) -> float:
         now, settings, parent = self._context.now, self._context.settings, self._position.parent
@@ -100,8 +99,14 @@ class Rootward(Rule):
         up[:, -1] *= self._share(peers)
         return up, np.zeros_like(up)
 
+    def _ledgers_changed(self) -> None:
+        super()._ledgers_changed()
+        self._weighed_at = None
+
     def _points(self) -> Floats:
-        """Each instance's points in this subtree, as far as the children's weights tell."""
+        """Each row's points in this subtree, as far as reports tell."""
+        if self.gauge.tied:
+            return self.knowledge[:, -2]
         points = self.knowledge[:, -1].copy()
         for link, child in self._position.children.items():
             if ledger := self.ledgers.get(link):
@@ -109,10 +114,18 @@ class Rootward(Rule):
         return points
 
     def _weights_to_pass(self) -> Floats:
-        return np.minimum(self._points() * self._share(self._position.census.peers), self.knowledge[:, -1])
+        points, share = self._points(), self._share(self._position.census.peers)
+        if self.gauge.tied:
+            return points * min(share, tie(self.knowledge))
+        return np.minimum(points * share, self.knowledge[:, -1])
 
     def _weight_is_stale(self, uplink: Ledger) -> bool:
-        return differs(sum(self._weights_to_pass().tolist()), sum(uplink.sent[:, -1].tolist()), 2)
+        weight = sum(self.knowledge[:, -1].tolist())
+        if self._weighed_at is not None and abs(weight - self._weighed_at) < 1e-6:
+            return False
+        stale = differs(max(self._weights_to_pass().sum(), 0.01), max(uplink.sent[:, -1].sum(), 0.01), 2)
+        self._weighed_at = None if stale else weight
+        return stale
 
     def _excess_due(self) -> float:
         """A small excess may wait for τ, a large one may not: it adds up each bucket interval until it reaches 1."""
@@ -135,11 +148,9 @@ class Rootward(Rule):
 
     def _report(self, uplink: Ledger, go_home: bool) -> None:
         now, gauge = self._context.now, self.gauge
-        wanted = self.knowledge.copy()
-        wanted[:, -1] = self._weights_to_pass()
+        wanted = _weighed(self.knowledge, self._weights_to_pass())
         withheld = self.knowledge - uplink.sent
-        strains = gauge.strains(withheld)
-        rows = np.flatnonzero(strains > 1)
+        rows = np.flatnonzero(gauge.strains(withheld) > 1)
         if go_home or not len(rows) or self._weight_is_stale(uplink):
             rows = np.arange(len(wanted))
 
@@ -150,39 +161,56 @@ class Rootward(Rule):
                 self._home = uplink.sent
             self._home_until = now + 2 * self._context.settings.tau
         elif self._ratio > 1:
-            wanted[:, :-1] -= withheld[:, :-1] * self._left(withheld, self.knowledge - wanted)[:, None]
+            wanted[:, :-1] -= withheld[:, :-1] * self._left(withheld, (self.knowledge - wanted)[:, -1])[:, None]
+            if gauge.tied:
+                wanted[:, -2:] = np.maximum(wanted[:, -2, None], 0) * (1, tie(wanted))
 
-        report, uplink.sent = self._encode(uplink, wanted, rows)
+        report, after = self._rounded(uplink, wanted, rows) or self._exact(uplink, rows)
+        if not np.array_equal(after, uplink.sent):
+            uplink.sent = after
+            self._links.send(uplink.link, report)
         uplink.bucket.spend(now)
-        self._links.send(uplink.link, report)
-        self._excess = Spell()
-        self._ratio = gauge.strain(self.knowledge - uplink.sent)
+        self._excess, self._weighed_at = Spell(), None
+        self._ratio = gauge.strain(self.knowledge - after)
 
     def _left(self, withheld: Floats, kept: Floats) -> Floats:
-        """The share of each withheld vector to leave unreported; negative to report ahead."""
+        """The share of each withheld row to leave unreported; negative to report ahead."""
         view = self.gauge.view(withheld)
-        lengths = np.maximum(np.linalg.norm(view, axis=1), 1e-300)
-        heading = view / lengths[:, None]
+        heading = view / np.maximum(np.linalg.norm(view, axis=1, keepdims=True), 1e-300)
         trend = 0.0 if self._heading is None else np.maximum((heading * self._heading).sum(axis=1), 0)
         self._heading = heading
-        room = self.gauge.epsilon * kept[:, -1]
-        left: Floats = (LEAVE - LEAD * trend) * np.minimum(room, lengths) / lengths
+        left: Floats = (LEAVE - LEAD * trend) / np.maximum(self.gauge.strains(_weighed(withheld, kept)), 1)
         return left
 
-    def _encode(self, uplink: Ledger, wanted: Floats, rows: Indices) -> tuple[Report, Floats]:
-        """The smallest report that leaves the withheld vectors well inside the ball, and the ledger after it."""
+    def _rounded(self, uplink: Ledger, wanted: Floats, rows: Indices) -> tuple[Report, Floats] | None:
+        """A report of one byte a component and the ledger after it, unless that leaves too little room."""
         gauge, sent = self.gauge, uplink.sent
-        named = None if len(rows) == len(wanted) else tuple(rows.tolist())
-        kept = np.maximum(self.knowledge - wanted, 0)[rows, -1]
-        near = np.abs(wanted - sent)[rows, -1] <= kept * ROUNDING / 4
-        weights = None if near.all() else narrow(wanted[rows, -1], kept * ROUNDING / 4)
+        kept = np.maximum((self.knowledge - wanted)[:, -1], 0)
+        values, step = quantize(((wanted - sent)[:, :-1] * gauge.units)[rows])
+        if gauge.tied:
+            rows, values = rows[values.any(axis=1)], values[values.any(axis=1)]
+            new, old, room = np.array([tie(wanted)]), np.array([tie(sent)]), np.array([tie(_weighed(wanted, kept))])
+        else:
+            new, old, room = wanted[rows, -1], sent[rows, -1], kept[rows]
+        weights = None if (np.abs(new - old) <= room * ROUNDING / 4).all() else narrow(new, room * ROUNDING / 4)
+        report = Report(self._monitor, uplink.epoch, values.ravel(), step, weights, _named(rows, sent))
+        after = applied(sent, report, gauge)
+        fine = gauge.strains(_weighed(wanted - after, kept)) <= ROUNDING
+        fits = fine & (gauge.strains(self.knowledge - after) <= 1)
+        return (report, after) if (fits if gauge.tied else fits[rows]).all() else None
 
-        values, step = quantize((wanted - sent)[rows, :-1] * gauge.units)
-        report = Report(self._monitor, uplink.epoch, values.ravel(), step, weights, named)
-        after = applied(sent, report, gauge.units)
-        fine = gauge.lengths(wanted - after)[rows] <= ROUNDING * gauge.epsilon * kept
-        if not fine.all() or gauge.strains(self.knowledge - after)[rows].max() > 1:
-            exact = wanted[rows]
-            report = Report(self._monitor, uplink.epoch, exact[:, :-1].ravel(), None, exact[:, -1].copy(), named)
-            after = applied(sent, report, gauge.units)
-        return report, after
+    def _exact(self, uplink: Ledger, rows: Indices) -> tuple[Report, Floats]:
+        exact = _weighed(self.knowledge, self._weights_to_pass())[rows]
+        weights = np.array([tie(exact)]) if self.gauge.tied else exact[:, -1].copy()
+        report = Report(self._monitor, uplink.epoch, exact[:, :-1].ravel(), None, weights, _named(rows, uplink.sent))
+        return report, applied(uplink.sent, report, self.gauge)
+
+
+def _weighed(vectors: Floats, weights: Floats) -> Floats:
+    result = vectors.copy()
+    result[:, -1] = weights
+    return result
+
+
+def _named(rows: Indices, vectors: Floats) -> tuple[int, ...] | None:
+    return None if len(rows) == len(vectors) else tuple(rows.tolist())

@@ -42,7 +42,7 @@ class Rule(ABC):
     def receive(self, ledger: Ledger, message: RuleMessage) -> None:
         if not isinstance(message, Report):
             raise ProtocolError("it sent a message that belongs to another rule")
-        ledger.received = applied(ledger.received, message, self.gauge.units)
+        ledger.received = applied(ledger.received, message, self.gauge)
         self._ledgers_changed()
 
     @abstractmethod

@@ -199,7 +199,7 @@ class Symmetric(Rule):
             rows=None if len(rows) == len(wanted) else tuple(rows.tolist()),
             seen=talk.seen,
         )
-        ledger.sent = applied(ledger.sent, report, 1.0)
+        ledger.sent = applied(ledger.sent, report, self.gauge)
         talk.sent, talk.streak = (talk.sent + 1) % SERIALS, talk.streak + 1
         self._links.send(ledger.link, report)
         ledger.bucket.spend(self._context.now)
