@@ -18,6 +18,9 @@ FIRST_DELAY = 0.1
 # In heartbeat intervals, as a link that wants few heartbeats wants few probes.
 LONGEST_DELAY = limits.MISSED_HEARTBEATS + 1
 SETTLED_DELAY = 300
+# A new root's likeliest addresses nearly always lead somewhere. Dialling all at once would only cost handshakes.
+FIRST_DIALS = 2
+FIRST_SECONDS = 0.5
 
 Finding = Literal["itself", "ours", "other"]
 
@@ -72,13 +75,14 @@ class Probes:
         idle = [address for address in self._targets if address not in busy]
         times = {address: at for address in idle if (at := self._judge(address)) < math.inf}
         ripe = sorted((address for address, at in times.items() if at <= now), key=times.__getitem__)
-        for address in ripe[: max(limits.MAX_DIALS - len(busy), 0)]:
+        widens = self._position.root_since + FIRST_SECONDS
+        for address in ripe[: max((FIRST_DIALS if now < widens else limits.MAX_DIALS) - len(busy), 0)]:
             target = self._targets[address]
             target.settled = target.settled + 1 if self._is_settled(target) else 0
             target.delay = min(max(2 * target.delay, FIRST_DELAY), self.longest) * self._context.rng.uniform(0.75, 1)
             target.tried, target.found = now, set()
             dial(address, target)
-        return min((at for at in times.values() if at > now), default=math.inf)
+        return min((at for at in (*times.values(), widens) if at > now), default=math.inf)
 
     def _doubt(self) -> None:
         """Peers that have been cut off go on saying that they are in this tree, until their own links time out."""
