@@ -4,7 +4,7 @@
 #   docker compose up --build --scale peer=20      a larger tree
 #   PEERD_FIELDS=a,b docker compose up --build     no generated data; send your own:
 #     curl --data-binary @my.csv 127.0.0.1:7402/points
-#     curl 127.0.0.1:7402/centroids
+#     curl 127.0.0.1:7402/centroids                the first model takes a second or two
 name: peerd
 
 x-container: &container
@@ -56,14 +56,14 @@ x-peer: &peer
   depends_on:
     keygen:
       condition: service_completed_successfully
+  # A container's host name is its id, so the names in the tree work with `docker kill`.
+  # Generated data has its own cluster name and keeps no state, so it never mixes with yours.
   entrypoint:
     - bash
     - -c
     - |
-      # A container's host name is its id, so the names in the tree work with `docker kill`.
       export PEERD_NAME=$${PEERD_NAME:-$$HOSTNAME}
       if [ -z "$$PEERD_FIELDS$$PEERD_DIM" ]; then
-        # With its own cluster name and no state, generated data never mixes with yours.
         export PEERD_FIELDS=x,y PEERD_K=$${PEERD_K:-4} PEERD_CLUSTER=generated PEERD_STATE_DIR=
         peerd feed --generate --period 30 --to "$$PEERD_INGEST" --wait 300 &
       fi

@@ -21,6 +21,8 @@ RUN useradd --uid 10001 --user-group --home-dir /var/lib/peerd --no-create-home 
  && install -d -o peerd -g peerd /var/lib/peerd /etc/peerd
 COPY --from=build /opt/peerd /opt/peerd
 ENV PATH=/opt/peerd/bin:$PATH
+# The base image ships its standard library without bytecode, and only root can write it.
+RUN python -c "import numba, peerd.cli.feed, peerd.cli.run, peerd.cli.status, peerd.peer"
 USER 10001:10001
 WORKDIR /var/lib/peerd
 EXPOSE 7400 7401 7402

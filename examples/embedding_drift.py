@@ -33,7 +33,14 @@ def server(name: str, join: str | None = None) -> peerd.Peer:
     # Across machines, listen on "0.0.0.0:7400" and give every server the same join list and key_file.
     # k is above the number of topics, so that a new one can get a centroid of its own.
     config = peerd.Config(
-        name=name, dim=DIM, k=6, window=WINDOW, listen="127.0.0.1:0", join=[join] if join else [], ingest=None, http=None
+        name=name,
+        dim=DIM,
+        k=6,
+        window=WINDOW,
+        listen="127.0.0.1:0",
+        join=[join] if join else [],
+        ingest=None,
+        http=None,
     )
     return peerd.Peer(config)
 
