@@ -18,6 +18,7 @@ MAX_LINE_BYTES = MIB  # A JSON object with MAX_DIM named fields fits.
 MAX_VALUE_BYTES = 16 * MIB  # One msgpack value, such as a batch. Larger batches are no faster.
 MAX_NESTING = 32  # Records are flat. This leaves room for metadata beside the fields.
 MAX_BODY_BYTES = 64 * MIB  # A request body that must be held whole: a JSON array, or the points to predict.
+MAX_PREDICTIONS = 1 << 22  # The answer is held whole, at over 20 bytes a record, and a record can take only 2.
 MAX_RECEIPT_ERRORS = 10  # Enough to see a pattern; the rest are counted.
 MAX_INGEST_CONNECTIONS = 2048  # Each may hold one unfinished line or value.
 MAX_INGEST_BUFFERED_BYTES = 256 * MIB  # Unfinished lines and values over all connections.
@@ -26,12 +27,19 @@ MAX_EVENT_STREAMS = 64  # Each has a queue of its own.
 MAX_QUEUED_EVENTS = 256  # A reader this far behind is cut off, and can reconnect.
 TOKEN_SECONDS = 10.0  # A connection that has shown no token by then gives up its place.
 
+# The dashboard
+MAX_HISTORY = 3600  # Misfits, and rebuilds, kept for each monitor: an hour at one a second.
+MAX_PLOTTED_POINTS = 2000  # More would only cover each other.
+MAX_PLOTTED_VALUES = 1 << 19  # points × dimensions. They are copied on the event loop, in about a millisecond.
+
 # Links between peers
 MAX_FRAME_BYTES = 32 * MIB  # The largest sample or model, with room to spare.
 MAX_SEND_QUEUE_BYTES = 64 * MIB  # Two full frames. A neighbour further behind is not reading.
 MAX_LINKS = 4096  # A whole large network may dial one address in the same second.
 HANDSHAKE_SECONDS = 5.0  # TCP, TLS and the greeting take five round trips: a second each is allowed.
 MISSED_HEARTBEATS = 3  # One late heartbeat is a busy machine; three are a dead one.
+MAX_KEYS = 8  # In one key file. A rotation needs two, and every link opens with all their fingerprints.
+REFUSALS_IN_MIND = 256  # More distinct ones than this are a scan or a flood, and are only counted.
 
 # The tree
 MAX_FANOUT = 1024  # A parent keeps a ledger and a socket for each child.
@@ -45,5 +53,6 @@ MAX_DIALS = 16  # Dials under way at once.
 # Waves and jobs
 MAX_WAVES = 64  # Open at one peer at once. Further ones are answered with nothing.
 WAVE_SECONDS = 60.0  # Beyond the time to notice a dead link; a slow job on a large window needs it.
+MICROCLUSTERS_SECONDS = 50.0  # A question waits this long for the kernels to compile: less than a wave lasts.
 WAVES_IN_MIND = 1024  # Ids kept so that a peer that moves in mid-wave answers once.
 INLINE_WORK = 1 << 22  # Arithmetic steps, a few milliseconds' worth. More becomes a job on the worker thread.

@@ -17,23 +17,25 @@ import uvloop
 
 from peerd import limits
 from peerd.config import Config
-from peerd.core.node import Node
+from peerd.core.events import Event
 from peerd.errors import PeerdError
 from peerd.points import arrays
-from peerd.points.batch import Receipt
+from peerd.points.batch import Batch, Receipt
 from peerd.points.tokens import read_token
-from peerd.runtime import sockets
+from peerd.runtime import sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.checkpoint import Checkpoints
 from peerd.runtime.driver import STOPPED, Driver
 from peerd.runtime.events import Events, Notice
 from peerd.runtime.guard import Guard
+from peerd.runtime.history import History
 from peerd.runtime.http import serve_http
 from peerd.runtime.ingest import IngestServer
 from peerd.runtime.logs import log
+from peerd.runtime.microclusters import Microclusterer, SurveyedNode
 from peerd.runtime.predict import Predictor
-from peerd.runtime.service import Service
-from peerd.runtime.status import Addresses, Prediction, Status, Tree
+from peerd.runtime.service import MICROCLUSTERS_OFF, Service
+from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
 from peerd.runtime.threads import in_thread
 from peerd.runtime.tls import read_keys
 
@@ -120,6 +122,17 @@ class Peer:
     async def tree(self) -> Tree:
         return await self._service.tree()
 
+    async def microclusters(self, horizon: float | None = None) -> list[Microcluster]:
+        """This peer's: all of them, faded, or those of the last `horizon` seconds."""
+        service = self._service
+        if service.microclusters is None:
+            raise PeerdError(MICROCLUSTERS_OFF)
+        return list(status.microclusters(await service.microclusters.read(horizon), service.scale))
+
+    async def clusters(self, k: int | None = None, horizon: float | None = None) -> NetworkClusters:
+        """The whole network's micro-clusters in k groups. The running model stays as it is."""
+        return await self._service.clusters(k, horizon)
+
     async def events(self) -> AsyncIterator[Notice]:
         """What `GET /events` sends. It ends when the peer stops, or when the reader has fallen far behind."""
         with self._service.events.subscribe() as notices:
@@ -150,17 +163,25 @@ class Peer:
                 await self._open_doors(service, token, doors)
                 async with asyncio.TaskGroup() as tasks:
                     driving = tasks.create_task(service.driver.run(listener))
+                    recording = tasks.create_task(service.history.keep(service.driver))
                     if checkpoints:
                         tasks.create_task(checkpoints.keep(node, config.checkpoint_interval, self._stop))
                     self._running = service
                     stack.callback(setattr, self, "_running", None)
                     _announce(service)
                     started.set_result(None)
+                    if service.microclusters:
+                        service.microclusters.start()
                     await self._stop.wait()
                     await doors.aclose()
+                    recording.cancel()
                     driving.cancel()
             if checkpoints:
                 await checkpoints.save(node)
+                if service.microclusters and not await service.microclusters.flush(0):
+                    log.info("the window is saved; waiting for the micro-cluster tree to take in its last points")
+                    await service.microclusters.flush(limits.MICROCLUSTERS_SECONDS)
+                    await checkpoints.save(node)
         log.info("stopped", extra={"details": {"type": "stopped"}})
 
     def _assemble(self, bound: Address | None, stack: AsyncExitStack) -> Service:
@@ -168,23 +189,40 @@ class Peer:
         keys = read_keys(config.key_file) if config.key_file else []
         name = f"{socket.gethostname()}:{bound.port}" if bound else f"{socket.gethostname()}/{os.getpid()}"
         settings = config.settings(name, config.reachable_at(bound))
-        checkpoints = Checkpoints(config.state_dir, settings) if config.state_dir else None
+        scale = np.array(settings.divisors)
+        microclusters = Microclusterer(scale, config.half_life) if config.microclusters else None
+        if microclusters:
+            stack.callback(microclusters.close)
+        checkpoints = Checkpoints(config.state_dir, settings, microclusters) if config.state_dir else None
         if checkpoints:
             checkpoints.open()
             stack.callback(checkpoints.close)
-        scale = np.array(settings.divisors)
-        events = Events(settings.fields, scale)
+        events, history = Events(settings.fields, scale), History()
         stack.callback(events.close)
-        node = Node(settings, now=time.monotonic(), wall=time.time(), rng=np.random.default_rng())
-        driver = Driver(node, keys, config.seeds, events.publish)
+
+        def publish(event: Event) -> None:
+            events.publish(event)
+            history.note(event)
+
+        source = microclusters.find if microclusters else None
+        node = SurveyedNode(
+            settings, now=time.monotonic(), wall=time.time(), rng=np.random.default_rng(), microclusters=source
+        )
+        driver = Driver(node, keys, config.seeds, publish)
         stack.callback(driver.stop)
         addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)
-        return Service(settings, config.point_schema(), scale, driver, events, checkpoints, addresses)
+        return Service(
+            settings, config.point_schema(), scale, driver, events, history, microclusters, checkpoints, addresses
+        )
 
     async def _open_doors(self, service: Service, token: str | None, stack: AsyncExitStack) -> None:
         config = self.config
+
+        def take(batch: Batch) -> None:
+            service.take(batch, id(asyncio.current_task()))  # Each connection has a task of its own.
+
         if config.ingest:
-            ingest = IngestServer(service.schema, config.window, service.take, token)
+            ingest = IngestServer(service.schema, config.window, take, token)
             stack.push_async_callback(ingest.close)
             await ingest.start(config.ingest, movable="ingest" not in config.model_fields_set)
             service.addresses["ingest"] = ingest.address

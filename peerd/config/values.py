@@ -1,9 +1,7 @@
 """The kinds of value that settings have. Each reads both the text of a flag and the native value of TOML or Python."""
 
 import csv
-import re
 from collections.abc import Mapping
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,25 +12,10 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from peerd import limits
 from peerd.points.cells import number
 from peerd.runtime.address import HTTP_PORT, INGEST_PORT, PEER_PORT, UNIX, Address
+from peerd.runtime.durations import UNITS as UNITS
+from peerd.runtime.durations import seconds as seconds
 
-UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 MAX_SECONDS = 1e9  # Thirty years, and still within what a timer can count.
-
-_DURATION = re.compile(r"(-?[0-9]*\.?[0-9]+(?:e-?[0-9]+)?) ?(ms|s|m|h|d)?")
-
-
-def seconds(value: Any) -> Any:
-    """
-    >>> [seconds(text) for text in ("250ms", "10m", "1.5")]
-    [0.25, 600.0, 1.5]
-    """
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if not isinstance(value, str):
-        return value
-    if not (match := _DURATION.fullmatch(value.strip())):
-        raise ValueError(f"{value!r} is not a duration; write it like 250ms, 2s, 10m or 1h")
-    return float(match[1]) * UNITS[match[2] or "s"]
 
 
 def items(value: Any) -> Any:

@@ -1,11 +1,12 @@
-"""The window and the models, kept in a directory over a restart.
+"""The window, the models and the micro-clusters, kept in a directory over a restart.
 
-A checkpoint is a zip archive, whose checksums show damage, of `header.json` and `window.f64`. It replaces the last one
-in a single step, after it has reached the disk. One that cannot be used is renamed, never overwritten. The format has
-its own version and fields, so that the protocol between peers can change without it.
+A checkpoint is a zip archive, whose checksums show damage, of `header.json`, `window.f64` and the micro-cluster tree's
+arrays. It replaces the last one in a single step, after it has reached the disk. One that cannot be used is renamed,
+never overwritten. The format has its own version and fields, so that the protocol between peers can change without it.
 """
 
 import asyncio
+import io
 import itertools
 import os
 import time
@@ -21,18 +22,21 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from peerd.clustree.state import Arrays
 from peerd.core.inputs import Restore
 from peerd.core.node import Node
 from peerd.core.settings import Settings
-from peerd.errors import PeerdError
+from peerd.errors import InputError, PeerdError
 from peerd.model import Count, Fit, Length, Model, Positive, Reason, RuleName, Share, Terms, WallTime
 from peerd.numerics import Floats
 from peerd.numerics.window import Window
 from peerd.runtime.logs import log
+from peerd.runtime.microclusters import Microclusterer
 from peerd.runtime.threads import in_thread
 
 FORMAT = 1
-HEADER, WINDOW = "header.json", "window.f64"
+HEADER, WINDOW, TREE = "header.json", "window.f64", "microclusters/"
+TREE_SECONDS = 1.0  # Enough for the tree to take in a full queue.
 PIECE_VALUES = 1 << 18  # Copied at a time: 2 MiB, about a millisecond of the event loop.
 
 
@@ -78,7 +82,7 @@ class Header(Versioned):
 class Checkpoints:
     """Holds the directory's lock from `open` to `close`."""
 
-    def __init__(self, directory: Path, settings: Settings) -> None:
+    def __init__(self, directory: Path, settings: Settings, microclusters: Microclusterer | None = None) -> None:
         from filelock import FileLock  # A peer that keeps no state starts sooner without it.
 
         self.path = directory / "checkpoint.zip"
@@ -87,6 +91,8 @@ class Checkpoints:
         self._settings = settings
         self._lock = FileLock(directory / "lock", blocking=False, thread_local=False)
         self._saved: object = None
+        self._microclusters = microclusters
+        self._unused_tree: Arrays = {}  # Passed on as it is while micro-clusters are off.
 
     def open(self) -> None:
         directory = self.path.parent
@@ -107,6 +113,8 @@ class Checkpoints:
                 try:
                     with zipfile.ZipFile(file) as archive:
                         return self._read(archive)
+                except InputError as error:
+                    problem = f"is damaged ({error})"
                 except PeerdError as error:
                     problem = str(error)
                 except Exception as error:  # Damage to an archive surfaces as almost any type.
@@ -136,6 +144,9 @@ class Checkpoints:
                 failing = True
 
     async def save(self, node: Node) -> None:
+        """It does not wait for the compiler. Points that are still queued for the tree go into a later checkpoint."""
+        tree = self._microclusters
+        settled = tree is None or await tree.flush(TREE_SECONDS if tree.ready else 0)
         if _mark(node) != self._saved:
             pieces = await copy_window(node.window)
             mark, ages, models = _mark(node), node.window.ages(time.monotonic()), dict(node.models)
@@ -144,7 +155,7 @@ class Checkpoints:
             except OSError as error:
                 self.failures += 1
                 raise PeerdError(f"cannot write the checkpoint {self.path}: {error.strerror}") from error
-            self._saved = mark
+            self._saved = mark if settled else None
         self.saved_at = time.time()
 
     def _write(
@@ -156,6 +167,7 @@ class Checkpoints:
     ) -> None:
         settings, saved = self._settings, {name: _saved(model) for name, model in models.items()}
         header = Header(FORMAT, wall, settings.cluster, settings.fields, settings.divisors, ages, saved)
+        tree = self._microclusters.to_arrays() if self._microclusters else self._unused_tree
         draft = self.path.with_suffix(".draft")
         try:
             with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -164,6 +176,9 @@ class Checkpoints:
                     archive.writestr(zipfile.ZipInfo(HEADER), msgspec.json.encode(header, enc_hook=float))
                     with archive.open(zipfile.ZipInfo(WINDOW), "w", force_zip64=True) as member:
                         member.writelines(piece.astype("<f8", copy=False).tobytes() for piece in pieces)
+                    for name, array in tree.items():
+                        with archive.open(zipfile.ZipInfo(f"{TREE}{name}.npy"), "w") as member:
+                            np.save(member, array, allow_pickle=False)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self.path)
@@ -191,7 +206,14 @@ class Checkpoints:
         rows = np.frombuffer(archive.read(WINDOW), "<f8").reshape(points, settings.dim)
         downtime = max(time.time() - header.saved_at, 0)
         ages = [(count, age + downtime) for count, age in header.ages]
-        return Restore(rows, ages, {name: _restored(model, settings.dim) for name, model in header.models.items()})
+        models = {name: _restored(model, settings.dim) for name, model in header.models.items()}
+        names = [name for name in archive.namelist() if name.startswith(TREE)]
+        tree = {Path(name).stem: np.load(io.BytesIO(archive.read(name)), allow_pickle=False) for name in names}
+        if self._microclusters is None:
+            self._unused_tree = tree
+        elif tree:
+            self._microclusters.restore(tree)
+        return Restore(rows, ages, models)
 
 
 async def copy_window(window: Window) -> list[Floats]:

@@ -17,6 +17,7 @@ from peerd.core.events import Event
 from peerd.core.inputs import Ask, ClockSet, Input, JobDone, Tick
 from peerd.core.node import Node
 from peerd.core.snapshot import Snapshot
+from peerd.core.surveys import Aside
 from peerd.errors import PeerdError
 from peerd.runtime.links import Links
 from peerd.runtime.threads import in_thread
@@ -38,7 +39,7 @@ class Driver:
         self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._inputs: deque[Input] = deque()
         self._slow: asyncio.Queue[Dial | RunJob] = asyncio.Queue()  # The node bounds its dials and jobs.
-        self._worker = asyncio.Lock()
+        self._worker, self._side_worker = asyncio.Lock(), asyncio.Lock()
         self._requests = itertools.count()
         self._answers: dict[int, asyncio.Future[object]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -143,5 +144,5 @@ class Driver:
             del effect  # A job may hold a copy of the window.
 
     async def _work(self, job: RunJob) -> None:
-        async with self._worker:
+        async with self._side_worker if isinstance(job.work, Aside) else self._worker:
             self.give(JobDone(job.job, await in_thread(job.work)))

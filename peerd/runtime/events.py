@@ -26,7 +26,6 @@ Notice = dict[str, Any]
 
 MOVERS = 5  # Clusters and fields named in a model's event.
 RECENT = 100  # Events kept for a subscriber that asks for the past.
-REFUSALS_IN_MIND = 256  # More distinct ones than this are a scan or a flood, and are only counted.
 INCIDENT_SECONDS = 300.0  # A refusal that comes back after so long is news again.
 
 
@@ -35,7 +34,7 @@ class Events:
         self.counts: Counter[tuple[str, ...]] = Counter()  # By type, and for models by (type, monitor, reason).
         self._fields = fields
         self._scale = scale
-        self._recent: deque[Notice] = deque(maxlen=RECENT)
+        self.recent: deque[Notice] = deque(maxlen=RECENT)
         self._queues: set[asyncio.Queue[Notice | None]] = set()
         self._refusals: dict[Refused, float] = {}  # When each was last seen, the latest last.
         self._published = 0
@@ -55,7 +54,7 @@ class Events:
         notice = {"id": self._published, "time": timestamp(time.time(), "milliseconds"), **details}
         alarming = isinstance(event, Refused) or event == ThresholdChanged(True)
         log.log(logging.WARNING if alarming else logging.INFO, "%s", notice["message"], extra={"details": details})
-        self._recent.append(notice)
+        self.recent.append(notice)
         for queue in self._queues:
             if queue.qsize() <= limits.MAX_QUEUED_EVENTS:
                 queue.put_nowait(notice if queue.qsize() < limits.MAX_QUEUED_EVENTS else None)
@@ -64,7 +63,7 @@ class Events:
     def subscribe(self, after: int | None = None) -> Iterator[AsyncIterator[Notice]]:
         """Events from now on, led by the recent ones whose id is above `after`."""
         queue: asyncio.Queue[Notice | None] = asyncio.Queue()
-        for notice in self._recent:
+        for notice in self.recent:
             if after is not None and notice["id"] > after:
                 queue.put_nowait(notice)
         self._queues.add(queue)
@@ -87,7 +86,7 @@ class Events:
         while self._refusals and now - self._refusals[oldest := next(iter(self._refusals))] > INCIDENT_SECONDS:
             del self._refusals[oldest]
         known = self._refusals.pop(event, None) is not None
-        if len(self._refusals) >= REFUSALS_IN_MIND:
+        if len(self._refusals) >= limits.REFUSALS_IN_MIND:
             return False
         self._refusals[event] = now
         return not known

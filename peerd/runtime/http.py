@@ -11,12 +11,13 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from peerd import limits
-from peerd.errors import PeerdError
-from peerd.runtime import routes
+from peerd.errors import ConfigError, PeerdError
+from peerd.runtime import dashboard, routes
+from peerd.runtime.dashboard.plot import Plotter
 from peerd.runtime.guard import Guard, Refusal
 from peerd.runtime.service import SERVICE, Service
 
-ROUTES = (routes.routes,)
+ROUTES = (routes.routes, dashboard.routes)
 
 SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
 KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.
@@ -31,6 +32,7 @@ _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_inf
 async def serve_http(service: Service, listener: socket.socket, guard: Guard) -> AsyncIterator[None]:
     app = web.Application(middlewares=[_errors_as_json, guard.check])
     app[SERVICE] = service
+    app[dashboard.PLOTTER] = Plotter()
     app.on_response_prepare.append(_add_headers)
     for table in ROUTES:
         app.add_routes(table)
@@ -61,6 +63,8 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         return await handler(request)
     except Refusal as error:
         refusal = error
+    except ConfigError as error:
+        refusal = Refusal(400, str(error))
     except PeerdError as error:
         refusal = Refusal(503, str(error))
     except web.HTTPMethodNotAllowed as error:

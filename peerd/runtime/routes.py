@@ -14,12 +14,11 @@ from peerd import limits
 from peerd.points.batch import Batch
 from peerd.points.stream import Stream
 from peerd.runtime import status
+from peerd.runtime.durations import seconds
 from peerd.runtime.guard import Refusal
 from peerd.runtime.predict import Predictor
-from peerd.runtime.service import KMEANS_OFF, SERVICE
+from peerd.runtime.service import KMEANS_OFF, MICROCLUSTERS_OFF, SERVICE
 from peerd.runtime.threads import in_thread
-
-MAX_PREDICTIONS = 1 << 22  # The answer is held whole, at over 20 bytes a record, and a record can take only 2.
 
 routes = web.RouteTableDef()
 _bodies: WeakSet[Stream] = WeakSet()  # Those being read.
@@ -80,6 +79,28 @@ async def get_tree(request: web.Request) -> web.Response:
     return answer(await request.app[SERVICE].tree())
 
 
+@routes.get("/microclusters")
+async def get_microclusters(request: web.Request) -> web.Response:
+    service = request.app[SERVICE]
+    if service.microclusters is None:
+        raise Refusal(404, MICROCLUSTERS_OFF)
+    found = await service.microclusters.read(_horizon(request))
+
+    def encode() -> list[msgspec.Raw]:
+        """One at a time, so that the event loop gets the GIL in between."""
+        return [msgspec.Raw(msgspec.json.encode(each)) for each in status.microclusters(found, service.scale)]
+
+    return answer({"microclusters": await in_thread(encode)})
+
+
+@routes.get("/clusters")
+async def get_clusters(request: web.Request) -> web.Response:
+    found = await request.app[SERVICE].clusters(whole_number(request, "k"), _horizon(request))
+    if not found["peers"]:
+        raise Refusal(404, "no peer in this tree has micro-clusters ready; start peers with --microclusters")
+    return answer(found)
+
+
 @routes.post("/rebuild")
 async def post_rebuild(request: web.Request) -> web.Response:
     return answer(await request.app[SERVICE].rebuild())
@@ -106,7 +127,7 @@ async def post_points(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
     stream = Stream(service.schema, service.settings.window, body=True)
     async for batch in _batches(request, stream):
-        service.take(batch)
+        service.take(batch, id(request.protocol))
     receipt = stream.receipt()
     return answer(receipt, 200 if receipt["accepted"] else 422)
 
@@ -118,7 +139,7 @@ async def post_predict(request: web.Request) -> web.Response:
     if snapshot.kmeans is None:
         raise Refusal(404, KMEANS_OFF)
     too_many = Refusal(
-        413, f"a request may hold {limits.MAX_BODY_BYTES} bytes and {MAX_PREDICTIONS} records to predict"
+        413, f"a request may hold {limits.MAX_BODY_BYTES} bytes and {limits.MAX_PREDICTIONS} records to predict"
     )
     if (request.content_length or 0) > limits.MAX_BODY_BYTES:
         raise too_many
@@ -130,7 +151,7 @@ async def post_predict(request: web.Request) -> web.Response:
     records = 0
     async for batch in _batches(request, stream):
         records += batch.records
-        if records > MAX_PREDICTIONS or request.content.total_bytes > limits.MAX_BODY_BYTES:
+        if records > limits.MAX_PREDICTIONS or request.content.total_bytes > limits.MAX_BODY_BYTES:
             raise too_many
         work = partial(predictor.predict, batch)
         found = work() if len(batch.points) <= predictor.inline_points else await in_thread(work)
@@ -140,6 +161,23 @@ async def post_predict(request: web.Request) -> web.Response:
         raise Refusal(422, stream.failure)
     body = b'{"version":%d,"ids":[%b],"distances":[%b]}\n' % (predictor.version, b",".join(ids), b",".join(distances))
     return web.Response(body=body, content_type="application/json")
+
+
+def whole_number(request: web.Request, name: str) -> int | None:
+    if not (text := request.query.get(name)):
+        return None
+    if not (text.isdecimal() and len(text) < 20):
+        raise Refusal(400, f"{name} must be a whole number, not {text!r:.60}")
+    return int(text)
+
+
+def _horizon(request: web.Request) -> float | None:
+    if not (text := request.query.get("horizon")):
+        return None
+    try:
+        return float(seconds(text))
+    except ValueError as error:
+        raise Refusal(400, f"horizon: {error}") from None
 
 
 async def _batches(request: web.Request, stream: Stream) -> AsyncIterator[Batch]:

@@ -2,16 +2,18 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass, field
 from typing import cast
 
 from aiohttp import web
 
-from peerd.core.inputs import Ask, AskRebuild, AskTree, Points
+from peerd import limits
+from peerd.core.inputs import Ask, AskClusters, AskRebuild, AskTree, Points
 from peerd.core.settings import Settings
-from peerd.core.snapshot import Snapshot
-from peerd.errors import PeerdError
+from peerd.core.snapshot import Clusters, Snapshot
+from peerd.errors import ConfigError, PeerdError
+from peerd.model import Terms
 from peerd.numerics import Floats
 from peerd.points.batch import Batch
 from peerd.points.schema import Schema
@@ -19,12 +21,15 @@ from peerd.runtime import status
 from peerd.runtime.checkpoint import Checkpoints
 from peerd.runtime.driver import Driver
 from peerd.runtime.events import Events
-from peerd.runtime.status import Addresses, IngestStatus, Status, TrafficStatus, Tree
+from peerd.runtime.history import History
+from peerd.runtime.microclusters import Microclusterer, check_horizon
+from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.wire.messages import Entry
 
 ASK_ATTEMPTS = 5  # With the pause below, more than a tree takes to heal.
 ASK_PAUSE_SECONDS = 0.5
 KMEANS_OFF = "the k-means monitor is off, since k is 0"
+MICROCLUSTERS_OFF = "this peer keeps no micro-clusters; start it with --microclusters"
 
 
 @dataclass
@@ -34,16 +39,20 @@ class Service:
     scale: Floats
     driver: Driver
     events: Events
+    history: History
+    microclusters: Microclusterer | None
     checkpoints: Checkpoints | None
     addresses: Addresses
     accepted: int = 0
     rejected: int = 0
     rejected_by_field: Counter[str] = field(default_factory=Counter)
 
-    def take(self, batch: Batch) -> None:
+    def take(self, batch: Batch, stream: Hashable = None) -> None:
         """Every point enters here. It is in the window on return."""
         if len(batch.points):
             self.driver.give(Points(batch.points))
+            if self.microclusters:
+                self.microclusters.put(batch.points, stream)
         self.driver.check_running()
         self.accepted += len(batch.points)
         if batch.rejects:
@@ -80,7 +89,8 @@ class Service:
 
     def hints(self, snapshot: Snapshot) -> list[str]:
         why_alone = self.events.refusals() if snapshot.mean.state == "isolated" else []
-        return [*snapshot.hints, *(f"There is {refusal}." for refusal in why_alone)]
+        broken = [f"{failure}."] if self.microclusters and (failure := self.microclusters.failure) else []
+        return [*snapshot.hints, *(f"There is {refusal}." for refusal in why_alone), *broken]
 
     async def rebuild(self) -> Status:
         if not await self.ask(AskRebuild):
@@ -90,6 +100,15 @@ class Service:
     async def tree(self) -> Tree:
         entries = cast(tuple[Entry, ...], await self.ask(AskTree))
         return {"peers": [status.tree_peer(entry) for entry in sorted(entries, key=lambda entry: entry.name)]}
+
+    async def clusters(self, k: int | None, horizon: float | None) -> NetworkClusters:
+        most = min(limits.MAX_K, limits.MAX_MODEL_VALUES // self.settings.dim)
+        count = (self.settings.terms.k or min(Terms().k, most)) if k is None else k
+        if not 1 <= count <= most:
+            raise ConfigError(f"k must be from 1 to {most}, not {count}")
+        horizon = check_horizon(horizon)
+        found = await self.ask(lambda request: AskClusters(request, count, horizon))
+        return status.network_clusters(cast(Clusters, found), horizon, self.scale)
 
     async def ask(self, question: Callable[[int], Ask]) -> object:
         """The whole tree's answer. A question that a change of the tree cut short is asked again."""

@@ -1,10 +1,12 @@
 """The answers that users read, as plain data: centres in their units, ε and radii in scaled units, times in UTC."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TypedDict
 
-from peerd.core.snapshot import ModelView, State, ThresholdView
+import numpy as np
+
+from peerd.core.snapshot import Clusters, ModelView, State, ThresholdView
 from peerd.numerics import Floats
 from peerd.wire.messages import Entry
 
@@ -103,6 +105,19 @@ class Tree(TypedDict):
     peers: list[TreePeer]
 
 
+class Microcluster(TypedDict):
+    center: list[float]
+    weight: float
+    radius: float
+
+
+class NetworkClusters(TypedDict):
+    peers: int  # Those that took part.
+    weight: float
+    horizon: float | None
+    centroids: list[Centroid]
+
+
 class Prediction(TypedDict):
     version: int
     ids: list[int | None]
@@ -139,6 +154,20 @@ def threshold_status(view: ThresholdView) -> ThresholdStatus:
     return ThresholdStatus(
         exceeded=view.exceeded, since=timestamp(view.since), threshold=view.threshold, reference=list(view.reference)
     )
+
+
+def microclusters(found: tuple[Floats, Floats, Floats], scale: Floats) -> Iterator[Microcluster]:
+    """The heaviest first."""
+    centers, weights, radii = found
+    for row in np.argsort(-weights, kind="stable"):
+        yield Microcluster(center=(centers[row] * scale).tolist(), weight=float(weights[row]), radius=float(radii[row]))
+
+
+def network_clusters(found: Clusters, horizon: float | None, scale: Floats) -> NetworkClusters:
+    """Numbered from the largest."""
+    order = np.argsort(-found.shares, kind="stable")
+    listed = centroids(range(len(order)), found.centers[order] * scale, found.shares[order], found.radii[order])
+    return NetworkClusters(peers=found.peers, weight=found.weight, horizon=horizon, centroids=listed)
 
 
 def tree_peer(entry: Entry) -> TreePeer:

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from peerd import limits
 from peerd.errors import ConfigError, PeerdError
 
 FINGERPRINT_BYTES = 8
-MAX_KEYS = 8
 
 _KEY = re.compile(
     r"(-----BEGIN PRIVATE KEY-----[^-]{1,400}-----END PRIVATE KEY-----)\s*"
@@ -52,8 +52,8 @@ def read_keys(path: Path) -> list[Key]:
     except OSError as error:
         raise ConfigError(f"cannot read the key file {path}: {error.strerror}") from error
     blocks = _KEY.findall(text)
-    if len(blocks) > MAX_KEYS:
-        raise ConfigError(f"{path} holds {len(blocks)} keys. Keep at most {MAX_KEYS}.")
+    if len(blocks) > limits.MAX_KEYS:
+        raise ConfigError(f"{path} holds {len(blocks)} keys. Keep at most {limits.MAX_KEYS}.")
     unusable = ConfigError(f"{path} is not a cluster key, or is damaged. Make one with `peerd keygen FILE`.")
     if not blocks or 2 * len(blocks) != text.count("-----BEGIN"):
         raise unusable

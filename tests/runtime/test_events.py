@@ -26,10 +26,10 @@ def test_a_refusal_is_told_once_an_incident_and_a_flood_is_only_counted(caplog, 
     for _ in range(3):
         for number in range(1000):
             source.publish(Refused(f"peer {number}", "wrong key"))
-    assert (len(caplog.records), source.counts["refused",]) == (events.REFUSALS_IN_MIND, 3000)
+    assert (len(caplog.records), source.counts["refused",]) == (limits.REFUSALS_IN_MIND, 3000)
     monkeypatch.setattr(events, "INCIDENT_SECONDS", -1)
     source.publish(Refused("peer 0", "wrong key"))
-    assert len(caplog.records) == events.REFUSALS_IN_MIND + 1
+    assert len(caplog.records) == limits.REFUSALS_IN_MIND + 1
 
 
 def test_a_name_cannot_forge_a_log_line(caplog):

@@ -1,0 +1,84 @@
+"""Some of the window's points, and the micro-clusters, on two axes: two fields, or the two principal components."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from peerd import limits
+from peerd.model import Model
+from peerd.numerics import Floats
+from peerd.numerics.assign import Centroids, middle, squared_norms
+from peerd.numerics.window import Window
+from peerd.runtime.microclusters import Microclusterer
+from peerd.runtime.service import Service
+from peerd.runtime.threads import in_thread
+
+ITERATIONS = 12
+TAME = 0.98  # Points further out than this share of them count, for the projection, as if they were there.
+
+
+class Plotter:
+    """It keeps the projection until there is a new model, so that the picture holds still."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()  # However many pages are open, they take one thread.
+        self._components: Floats | None = None
+        self._made_for: object = None
+
+    async def plot(self, service: Service, fields: tuple[int, int] | None, microclusters: bool) -> dict[str, Any]:
+        async with self._turn:
+            node = service.driver.node
+            points, models = _spread_over(node.window), node.models
+            occasion = len(points).bit_length(), [model.key for model in models.values()]
+            if fields:
+                axes = np.zeros((2, node.window.dim))
+                axes[(0, 1), fields] = service.scale[list(fields)]
+            else:
+                if self._components is None or occasion != self._made_for:
+                    self._components = await in_thread(partial(principal_components, points, self._components))
+                    self._made_for = occasion
+                axes = self._components
+            tree = service.microclusters if microclusters else None
+            plot = await in_thread(partial(_plot, points, axes, models.get("kmeans"), tree))
+        # With these the page places any centre that is in the user's units.
+        return {**plot, "axes": (axes / service.scale).tolist()}
+
+
+def principal_components(points: Floats, before: Floats | None) -> Floats:
+    """Two rows, by subspace iteration. They point the way that those `before` did."""
+    dim = points.shape[1]
+    if dim < 2 or len(points) < 3:
+        return np.eye(2, dim)
+    offsets = points - middle(points)
+    lengths = np.sqrt(squared_norms(offsets))
+    reach = np.quantile(lengths, TAME, method="lower") or lengths.max() or 1.0
+    offsets /= np.maximum(lengths, reach)[:, None]
+    offsets -= offsets.mean(axis=0)
+    basis = np.random.default_rng(0).standard_normal((dim, min(dim, 6)))
+    for _ in range(ITERATIONS):
+        basis = np.linalg.qr(offsets.T @ (offsets @ basis))[0]
+    within = offsets @ basis
+    components: Floats = (basis @ np.linalg.eigh(within.T @ within)[1][:, :-3:-1]).T
+    if before is not None:
+        components[(components * before).sum(axis=1) < 0] *= -1
+    return components
+
+
+def _spread_over(window: Window) -> Floats:
+    """A copy of evenly spaced points. A point that is chosen stays so for as long as it is in the window."""
+    most = min(limits.MAX_PLOTTED_POINTS, limits.MAX_PLOTTED_VALUES // window.dim)
+    # A step with a factor in common with the number of sources that take turns would show only some of them.
+    step = next(n for n in range(-(-len(window) // most) or 1, 1 << 40) if all(n % prime for prime in (2, 3, 5)))
+    return window.ring[np.arange(-(-window.start // step) * step, window.end, step) % window.capacity]
+
+
+def _plot(points: Floats, axes: Floats, model: Model | None, tree: Microclusterer | None) -> dict[str, Any]:
+    ids = np.array(model.ids)[Centroids(model.centers).nearest(points)[0]].tolist() if model else None
+    plot = {"points": (points @ axes.T).tolist(), "ids": ids, "microclusters": None}
+    if tree:
+        centers, weights, _ = tree.peek()
+        labels = np.array(model.ids)[Centroids(model.centers).nearest(centers)[0]].tolist() if model else None
+        plot["microclusters"] = {"points": (centers @ axes.T).tolist(), "ids": labels, "weights": weights.tolist()}
+    return plot

@@ -1,0 +1,40 @@
+// Clusters as a table, in the user's units.
+
+import { bar, html, hue } from "./dom.js";
+import { count, number } from "./format.js";
+
+const COLUMNS = 16;
+
+// Every field or, of very many, those along which the clusters lie furthest apart.
+export function columns({ fields, scale }, clusters) {
+  const reach = fields.map((_, at) => {
+    const values = clusters.map(({ center }) => center[at] / scale[at]);
+    return Math.max(...values) - Math.min(...values);
+  });
+  const chosen = [...fields.keys()].sort((a, b) => reach[b] - reach[a]).slice(0, COLUMNS).sort((a, b) => a - b);
+  const which = clusters.length > 1 ? "that differ most" : "that come first";
+  return { chosen, note: fields.length > COLUMNS ? `The ${COLUMNS} of ${count(fields.length)} fields ${which}.` : "" };
+}
+
+// `mean` adds a row for all the points. `coloured` is for the running model's clusters.
+export function table({ fields, scale }, chosen, clusters, { mean, coloured } = {}) {
+  const radii = [...clusters, mean].map((each) => each?.radius).filter(Boolean).sort((a, b) => a - b);
+  const grain = (radii[radii.length >> 1] ?? 0) / Math.sqrt(fields.length) / 30;
+  const row = (name, colour, { center, share = 1, radius }) =>
+    html(
+      "tr",
+      { class: colour },
+      html("th", { scope: "row" }, colour && html("span", { class: "dot" }), name),
+      html("td", {}, bar(share), `${(100 * share).toFixed(1)}%`),
+      chosen.map((at) => html("td", { title: center[at] }, number(center[at], grain * scale[at]))),
+      html("td", { class: "muted" }, number(radius)),
+    );
+  const heads = [
+    html("th", {}, "Cluster"),
+    html("th", {}, "Share"),
+    ...chosen.map((at) => html("th", { title: fields[at] }, fields[at])),
+    html("th", { title: "The mean distance from the centre, in scaled units" }, "Radius"),
+  ];
+  const rows = clusters.map((each) => row(each.id, coloured ? hue(each.id) : "", each));
+  return html("table", {}, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, rows, mean && row("Mean", "all", mean)));
+}

@@ -1,0 +1,121 @@
+"""A peer's micro-cluster tree, in scaled units. Nothing here makes the event loop wait for the tree or its compiler.
+
+A question waits until every point accepted before it is in the tree. If the tree fails, the peer carries on without it.
+"""
+
+import threading
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from peerd import limits
+from peerd.clustree import ClusTree, Feeder
+from peerd.clustree.state import Arrays
+from peerd.core.node import Node
+from peerd.core.surveys import MicroclusterSource, MicroclustersWave
+from peerd.core.waves import Wave
+from peerd.errors import ConfigError, InputError, PeerdError
+from peerd.numerics import Floats
+from peerd.points import Rows
+from peerd.runtime.logs import log
+from peerd.runtime.threads import in_thread
+from peerd.wire.messages import MicroclustersQuestion, Question
+
+Found = tuple[Floats, Floats, Floats]  # Centres, weights and radii.
+
+
+class Microclusterer:
+    def __init__(self, scale: Floats, half_life: float) -> None:
+        self.failure: str | None = None
+        self._scale = None if (scale == 1).all() else scale
+        self._tree = ClusTree(len(scale), half_life)
+        self._started = False
+
+    @property
+    def ready(self) -> bool:
+        """Whether the kernels are loaded."""
+        return self._started and self._feeder.ready
+
+    def restore(self, arrays: Arrays) -> None:
+        """Carries on from a checkpoint. It must come before `start`."""
+        tree = ClusTree.from_arrays(arrays, half_life=self._tree.half_life, resolution=self._tree.resolution)
+        if tree.dim != self._tree.dim:
+            raise InputError(f"its micro-clusters have {tree.dim} dimensions")
+        self._tree = tree
+
+    def start(self) -> None:
+        """Begins to load the kernels. That competes for the GIL, so it is left until the peer is up."""
+        if not self._started:
+            self._feeder, self._started = Feeder(self._tree), True
+
+    def close(self) -> None:
+        """The workers end by themselves, since they may be in the compiler."""
+
+        def end() -> None:
+            with suppress(PeerdError):
+                self._feeder.close()
+
+        if self._started:
+            threading.Thread(target=end, name="peerd-worker", daemon=True).start()
+
+    def put(self, points: Rows, stream: object) -> None:
+        self.start()
+        if self.failure is None:
+            try:
+                self._feeder.put(points if self._scale is None else points / self._scale, stream)
+            except PeerdError as error:
+                self._fail(error)
+
+    async def flush(self, seconds: float) -> bool:
+        """Whether all that was put is in the tree, after that long at most."""
+        return await in_thread(partial(self._flush, seconds))
+
+    async def read(self, horizon: float | None) -> Found:
+        if (found := await in_thread(partial(self.find, check_horizon(horizon)))) is None:
+            raise PeerdError(self.failure or "the micro-cluster kernels are still compiling; try again")
+        return found
+
+    def find(self, horizon: float | None) -> Found | None:
+        """Blocks. None if the tree has failed, or cannot catch up in time."""
+        if not self._flush(limits.MICROCLUSTERS_SECONDS) or self.failure:
+            return None
+        return self.peek(horizon)
+
+    def peek(self, horizon: float | None = None) -> Found:
+        """What the tree holds now. With no horizon this needs no kernels."""
+        found = self._tree.microclusters(horizon)
+        return found.centers, found.weights, found.radii
+
+    def to_arrays(self) -> Arrays:
+        return self._tree.to_arrays()
+
+    def _flush(self, seconds: float) -> bool:
+        try:
+            return not self._started or self._feeder.flush(seconds)
+        except PeerdError as error:
+            self._fail(error)
+            return True
+
+    def _fail(self, error: PeerdError) -> None:
+        if self.failure is None:
+            self.failure = f"Micro-clustering has stopped until the peer restarts: {error.__cause__ or error!r:.200}"
+            log.error("%s", self.failure, exc_info=error)
+
+
+def check_horizon(horizon: float | None) -> float | None:
+    if horizon is not None and not 0 < horizon <= limits.MAX_VALUE:
+        raise ConfigError(f"horizon must be a time above 0, not {horizon:g}")
+    return None if horizon is None else float(horizon)
+
+
+class SurveyedNode(Node):
+    """A node whose answers about micro-clusters carry their radii."""
+
+    def __init__(self, *arguments: Any, microclusters: MicroclusterSource | None, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._source = microclusters
+
+    def _prepare(self, wave: int, question: Question) -> Wave[Any]:
+        if isinstance(question, MicroclustersQuestion):
+            return MicroclustersWave(self._context, question, self._source)
+        return super()._prepare(wave, question)
