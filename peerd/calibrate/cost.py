@@ -20,6 +20,7 @@ TLS_RECORD = 22  # TLS 1.3: a header of 5 bytes, the content type and a tag of 1
 PACKET = 52  # IPv4 and TCP with timestamps. Each packet is taken to draw an acknowledgement of the same size.
 SEGMENT = 1448
 REPLAYED_ROWS = 400_000  # Over all peers: about half a minute's work.
+LEAST_TAUS = 5  # A shorter replay ends before its first rebuilds.
 LEAST_WINDOWS = 3  # Replayed, where the samples have them, however many rows that is.
 
 
@@ -59,10 +60,10 @@ def monthly(streams: Sequence[Floats], settings: Settings, rate: float, progress
     every_point = on_the_wire(1, frame_bytes(batch, settings.dim)) * MONTH * rate / batch
     heartbeat = on_the_wire(1, HEARTBEAT_BYTES)
     held = min(settings.window, round(rate * settings.max_age) if settings.max_age else settings.window)
-    rows = held + max(REPLAYED_ROWS // peers, LEAST_WINDOWS * held)
+    rows = held + max(REPLAYED_ROWS // peers, LEAST_WINDOWS * held, round(2 * rate * LEAST_TAUS * settings.tau))
     # A peer whose sample has ended would send nothing, which a live one does not. So stop when half have ended.
     rows = min(rows, sorted(map(len, streams))[peers // 2])
-    if rows < 1.5 * max(held, 1):
+    if rows - held < max(held / 2, rate * LEAST_TAUS * settings.tau):
         return Cost(peers, 0.0, 2 * heartbeat * MONTH / settings.heartbeat, every_point, None)
 
     scenario = Scenario(Workload([stream[:rows] for stream in streams]), settings, rate)

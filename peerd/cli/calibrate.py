@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from peerd.calibrate.cost import Cost, as_peers, monthly
+from peerd.calibrate.cost import LEAST_TAUS, Cost, as_peers, monthly
 from peerd.calibrate.suggest import Suggestion, add_threshold, suggest, within_bounds
 from peerd.cli.files import file_options
 from peerd.cli.options import setting_options
@@ -93,7 +93,7 @@ def _cost_lines(cost: Cost, peers: int, files: int) -> list[str]:
     if cost.run is None:
         return [
             *lines,
-            "The samples are too short to measure the rest. That needs half as many rows again as the window.",
+            f"The samples are too short to measure the rest: that takes 1.5 windows and {LEAST_TAUS} τ.",
         ]
     error = max(figures.out_of_tolerance for figures in cost.run.models.values())
     lines.append(f"In a replay of {cost.run.points:,} rows, a model was out of tolerance {error:.2%} of the time.")

@@ -79,6 +79,8 @@ def command(
         _check_plot(plot)
     if paths:
         fields, streams = read_streams(paths, reading, options)
+        if len(streams) == 1:
+            click.echo("One file makes one peer, which has nobody to send to. Give a file for each site.", err=True)
         data = Workload([stream[: rows and options.window + rows] for stream in streams], settings={"fields": fields})
     else:
         data = _generated(workload or "steps", peers, rows, seed, options)

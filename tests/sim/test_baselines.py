@@ -46,7 +46,8 @@ def test_the_timer_sends_what_nodes_that_refresh_would():
     nodes, timer = replay(scenario).models["mean"], Timer(scenario, "mean").run(50, Method(1)).figures
     assert nodes.traffic.kinds.keys() == timer.traffic.kinds.keys()
     assert timer.rebuilds == pytest.approx(nodes.rebuilds, abs=1)
-    assert timer.traffic.bytes / timer.rebuilds == pytest.approx(nodes.traffic.bytes / nodes.rebuilds, rel=0.05)
+    # A model that starts no ledger is a few bytes shorter.
+    assert 0.9 < (timer.traffic.bytes / timer.rebuilds) / (nodes.traffic.bytes / nodes.rebuilds) <= 1
     assert timer.traffic.heartbeats == pytest.approx(nodes.traffic.heartbeats, rel=0.05)
 
 
