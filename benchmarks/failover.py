@@ -26,6 +26,7 @@ from tests.peers import PEERD, wait_for
 
 PEERS = 30
 DEEPEST = 4
+WINDOW = 200
 PARTITION_SECONDS = 30
 # Loads the daemon and stops, so that all peers can be let go in one instant.
 HOLD = "import signal, peerd.cli.run, peerd.peer; signal.raise_signal(signal.SIGSTOP); peerd.cli.main()"
@@ -44,13 +45,13 @@ def depth(fleet: Fleet) -> str:
 
 @contextmanager
 def new_fleet(**settings: Any) -> Iterator[Fleet]:
-    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), PEERS, **settings) as fleet:
+    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), PEERS, window=WINDOW, **settings) as fleet:
         yield fleet
 
 
 def feed(fleet: Fleet, center: float = 0.0) -> None:
     for index, peer in fleet.peers.items():
-        peer.send(np.random.default_rng(index).normal(center, 1, (200, 2)))
+        peer.send(np.random.default_rng(index).normal(center, 1, (WINDOW, 2)))
 
 
 def cold_start(fleet: Fleet) -> None:

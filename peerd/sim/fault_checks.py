@@ -11,6 +11,7 @@ import numpy as np
 
 from peerd.core import effects, inputs
 from peerd.core.events import Refused
+from peerd.core.gauge import LEAST_SHARE
 from peerd.core.node import Microclusters
 from peerd.core.settings import Settings
 from peerd.model import Model
@@ -151,11 +152,16 @@ def _unfit(hosts: Sequence[Host], now: float) -> str | None:
 
 
 def misfit(model: Model, points: Floats) -> float:
-    """How far one Lloyd step would move the centroids, by the measure that the model's `fit` holds within ε."""
+    """How far one Lloyd step would move the centroids: the furthest, or for the overall fit the root-mean-square.
+
+    That fit promises less for a cluster that is tiny or has shrunk, so such a one is weighed by its share in the model.
+    """
     offsets = points[:, None] - model.centers
     nearest = (offsets**2).sum(axis=2).argmin(axis=1)
     k = len(model.centers)
     pulls = np.array([np.linalg.norm(offsets[nearest == j, j].sum(axis=0)) for j in range(k)])
+    counts = np.bincount(nearest, minlength=k)
     if model.terms.fit == "each":
-        return float((pulls / np.maximum(np.bincount(nearest, minlength=k), 1)).max())
-    return math.sqrt((pulls**2 / np.maximum(model.shares, 0.25 / k)).sum()) / len(points)
+        return float((pulls / np.maximum(counts, 1)).max())
+    shares = np.maximum(counts / len(points), np.maximum(model.shares, LEAST_SHARE / k))
+    return math.sqrt((pulls**2 / shares).sum()) / len(points)

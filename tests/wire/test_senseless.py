@@ -58,7 +58,9 @@ def test_a_peer_that_talks_nonsense_crashes_and_hangs_nobody(data, rule, fit, ro
     def swap(host, message):
         earlier.append(message)
         assert len(earlier) < 20_000, "the peers talk without end"
-        if host.name != rogue or len(earlier) > 400 or random.random() > 0.15:
+        # A spoilt greeting ends the link, and would leave the deeper checks untried.
+        chance = 0.04 if isinstance(message, messages.TreeMessage) else 0.2
+        if host.name != rogue or len(earlier) > 400 or random.random() > chance:
             return [message]
         match random.choice(["alter"] * 5 + ["invent", "repeat", "drop"]):
             case "alter":
