@@ -22,6 +22,7 @@ x-settings: &settings
   PEERD_KEY_FILE: /etc/peerd/cluster.key
   PEERD_STATE_DIR: /var/lib/peerd/state
   PEERD_NO_AUTH: "true" # The ports below are published to this machine alone.
+  TINI_KILL_PROCESS_GROUP: "1" # The feeder stops with its peer, and so does not report it lost.
   # These come from your shell or from .env, if they are set there.
   PEERD_FIELDS:
   PEERD_DIM:
@@ -65,7 +66,7 @@ x-peer: &peer
       export PEERD_NAME=$${PEERD_NAME:-$$HOSTNAME}
       if [ -z "$$PEERD_FIELDS$$PEERD_DIM" ]; then
         export PEERD_FIELDS=x,y PEERD_K=$${PEERD_K:-4} PEERD_CLUSTER=generated PEERD_STATE_DIR=
-        peerd feed --generate --period 30 --to "$$PEERD_INGEST" --wait 300 &
+        peerd feed --generate --period 30 --to "$$PEERD_INGEST" --wait 300 >/dev/null &
       fi
       exec peerd run
   healthcheck:
