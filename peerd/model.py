@@ -71,6 +71,7 @@ class Model(Struct, frozen=True, array_like=True, eq=False):
             and [array.shape for array in arrays] == [(k, dim), (k,), (k,)]
             and all(array.dtype == float for array in arrays)
             and min(self.radii.min(), self.shares.min()) >= 0
+            and max(np.abs(self.centers).max(), self.radii.max()) <= limits.MAX_LENGTH
             and abs(self.shares.sum() - 1) < 1e-6
         ):
             raise ProtocolError("a model's parts do not fit together")

@@ -21,7 +21,7 @@ from peerd.core.gauge import Gauge
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
 from peerd.numerics import Floats
-from peerd.wire.arrays import MAX_MAGNITUDE, expect, step_length
+from peerd.wire.arrays import expect, step_length
 from peerd.wire.messages import Report
 
 SERIALS = 128
@@ -65,8 +65,6 @@ def applied(vectors: Floats, report: Report, gauge: Gauge) -> Floats:
         result[:, -1] = result[:, -2] * (tie(vectors) if weights is None else weights[0])
     elif weights is not None:
         result[rows, -1] = weights
-    if not np.abs(result).max() <= MAX_MAGNITUDE:
-        raise ProtocolError("a report holds a sum that no window can have")
     return result
 
 

@@ -10,12 +10,13 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
+from peerd import limits
 from peerd.core.gauge import weights
 from peerd.errors import ProtocolError
 from peerd.model import Model, epsilon_for
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, DISTANCE, steps
-from peerd.wire.arrays import MAX_MAGNITUDE, expect, quantize, step_length
+from peerd.wire.arrays import expect, quantize, step_length
 from peerd.wire.messages import ModelMonitor, Nudge
 
 
@@ -37,7 +38,7 @@ def apply(model: Model, message: Nudge) -> Model:
     changes = expect(message.values, grain.size).reshape(grain.shape) * step_length(message.step) * grain
     centers = model.centers + changes[:, :-2]
     radii, shares = np.maximum(model.radii + changes[:, -2], 0), np.maximum(model.shares + changes[:, -1], 0)
-    if not (np.abs(changes).max() <= MAX_MAGNITUDE / 1e20 and shares.any()):
+    if not (np.abs(changes).max() <= limits.MAX_LENGTH and shares.any()):
         raise ProtocolError("a nudge leaves no model")
     shares /= math.fsum(shares)
     return replace(

@@ -74,7 +74,7 @@ class SumsWave:
 
     def check(self, part: Sums) -> None:
         means = expect(part.means, len(self._centers), self._window.dim + 2)
-        if len(part.counts) != len(means) or means[:, -2:].min() < 0 or np.abs(means).max() > 1e70:
+        if len(part.counts) != len(means) or means[:, -2:].min() < 0 or np.abs(means).max() > limits.MAX_LENGTH:
             raise ProtocolError("its sums cannot come from any points")
 
     def merge(self, parts: dict[Link | None, Sums], done: Callable[[Sums], None]) -> None:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from peerd import limits
 from peerd.core.context import Context
 from peerd.core.gauge import Gauge
 from peerd.core.ledger import Ledger, applied
@@ -42,7 +43,10 @@ class Rule(ABC):
     def receive(self, ledger: Ledger, message: RuleMessage) -> None:
         if not isinstance(message, Report):
             raise ProtocolError("it sent a message that belongs to another rule")
-        ledger.received = applied(ledger.received, message, self.gauge)
+        received = applied(ledger.received, message, self.gauge)
+        if not np.abs(received).max() <= limits.MAX_SUM:
+            raise ProtocolError("a report holds a sum that no window can have")
+        ledger.received = received
         self._ledgers_changed()
 
     @abstractmethod
