@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
@@ -38,6 +39,10 @@ from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
 from peerd.runtime.threads import in_thread
 from peerd.runtime.tls import read_keys
+
+# While a worker thread computes, the event loop waits up to this long for the GIL after every system call and most NumPy
+# calls. One request makes dozens, so with Python's 5 ms a job would hold up HTTP and heartbeats after all.
+SWITCH_SECONDS = 0.0002
 
 
 class Peer:
@@ -265,4 +270,5 @@ def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> Non
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
     gc.freeze()  # The collector would pause the loop to go over the libraries' objects again and again.
+    sys.setswitchinterval(SWITCH_SECONDS)
     uvloop.run(main())

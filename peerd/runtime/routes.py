@@ -1,6 +1,7 @@
 """The routes that read a peer's state, take points and put questions to the tree."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
@@ -19,6 +20,8 @@ from peerd.runtime.guard import Refusal
 from peerd.runtime.predict import Predictor
 from peerd.runtime.service import KMEANS_OFF, MICROCLUSTERS_OFF, SERVICE
 from peerd.runtime.threads import in_thread
+
+TURN_SECONDS = 0.0005
 
 routes = web.RouteTableDef()
 _bodies: WeakSet[Stream] = WeakSet()  # Those being read.
@@ -181,19 +184,24 @@ def _horizon(request: web.Request) -> float | None:
 
 
 async def _batches(request: web.Request, stream: Stream) -> AsyncIterator[Batch]:
-    """The body's records as they arrive. The loop runs between any two batches."""
+    """The body's records as they arrive. The loop runs after every short turn."""
     if request.content_type.startswith("multipart/"):
         raise Refusal(415, "send the records as the body itself, as `curl --data-binary @FILE` does, not as a form")
+    content = request.content
     _bodies.add(stream)
     fair = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_HTTP_CONNECTIONS
     try:
-        ended = False
+        ended, turn_ends = False, time.perf_counter() + TURN_SECONDS
         while not (ended or stream.failure):
-            ended = not (data := await request.content.readany())
+            # `readany` joins what has arrived. That copy pays only for a chunked body, whose pieces may be tiny.
+            data = (await content.readchunk())[0] if request.content_length else await content.readany()
+            ended = not data
             for batch in stream.end() if ended else stream.feed(data):
                 if batch.records:
                     yield batch
+                if time.perf_counter() > turn_ends:
                     await asyncio.sleep(0)
+                    turn_ends = time.perf_counter() + TURN_SECONDS
             if stream.buffered > fair and sum(body.buffered for body in _bodies) > limits.MAX_INGEST_BUFFERED_BYTES:
                 yield stream.fail("the peer holds too many unfinished bodies; send smaller ones")
     except web.RequestPayloadError:

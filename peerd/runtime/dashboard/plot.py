@@ -1,4 +1,4 @@
-"""Some of the window's points, and the micro-clusters, on two axes: two fields, or the two principal components."""
+"""Some of the window's points, or the micro-clusters, on two axes: two fields, or the two principal components."""
 
 import asyncio
 from functools import partial
@@ -15,6 +15,7 @@ from peerd.runtime.microclusters import Microclusterer
 from peerd.runtime.service import Service
 from peerd.runtime.threads import in_thread
 
+GOLDEN = (5**0.5 - 1) / 2
 ITERATIONS = 12
 TAME = 0.98  # Points further out than this share of them count, for the projection, as if they were there.
 
@@ -67,18 +68,21 @@ def principal_components(points: Floats, before: Floats | None) -> Floats:
 
 
 def _spread_over(window: Window) -> Floats:
-    """A copy of evenly spaced points. A point that is chosen stays so for as long as it is in the window."""
+    """A copy of one point from each stretch of the stream, always the same one, so that the picture holds still."""
     most = min(limits.MAX_PLOTTED_POINTS, limits.MAX_PLOTTED_VALUES // window.dim)
-    # A step with a factor in common with the number of sources that take turns would show only some of them.
-    step = next(n for n in range(-(-len(window) // most) or 1, 1 << 40) if all(n % prime for prime in (2, 3, 5)))
-    return window.ring[np.arange(-(-window.start // step) * step, window.end, step) % window.capacity]
+    step = -(-len(window) // most) or 1
+    stretches = np.arange(window.start // step, -(-window.end // step))
+    # The same place in each stretch would show only some of several sources that take turns.
+    positions = stretches * step + (stretches * GOLDEN % 1 * step).astype(int)
+    return window.ring[positions[(positions >= window.start) & (positions < window.end)] % window.capacity]
 
 
 def _plot(points: Floats, axes: Floats, model: Model | None, tree: Microclusterer | None) -> dict[str, Any]:
-    ids = np.array(model.ids)[Centroids(model.centers).nearest(points)[0]].tolist() if model else None
-    plot = {"points": (points @ axes.T).tolist(), "ids": ids, "microclusters": None}
-    if tree:
-        centers, weights, _ = tree.peek()
-        labels = np.array(model.ids)[Centroids(model.centers).nearest(centers)[0]].tolist() if model else None
-        plot["microclusters"] = {"points": (centers @ axes.T).tolist(), "ids": labels, "weights": weights.tolist()}
-    return plot
+    def layer(rows: Floats) -> dict[str, Any]:
+        ids = np.array(model.ids)[Centroids(model.centers).nearest(rows)[0]].tolist() if model else None
+        return {"points": (rows @ axes.T).tolist(), "ids": ids}
+
+    if tree is None:
+        return layer(points)
+    centers, weights, _ = tree.peek()
+    return {**layer(centers), "weights": weights.tolist()}

@@ -2,7 +2,10 @@
 
 import { fill, svg } from "./dom.js";
 
-export const scale = ([low, high], from, to) => (value) => from + ((value - low) / (high - low)) * (to - from);
+export const scale =
+  ([low, high], from, to) =>
+  (value) =>
+    from + ((value - low) / (high - low)) * (to - from);
 
 // About `wanted` round values, each with the label that `name(value, step)` gives.
 export function ticks([low, high], wanted, name, steps) {
@@ -22,8 +25,10 @@ export function grid({ left, right, top, bottom }, x, across, y, up) {
   return svg(
     "g",
     {},
-    across.flatMap(({ value, label }) => [line(x(value), top, x(value), bottom), text(x(value), bottom + 12, "middle", label)]),
-    up.flatMap(({ value, label }) => [line(left, y(value), right, y(value)), text(left - 8, y(value), "end", label)]),
+    across.map(({ value }) => line(x(value), top, x(value), bottom)),
+    across.map(({ value, label }) => text(x(value), bottom + 12, "middle", label)),
+    up.map(({ value }) => line(left, y(value), right, y(value))),
+    up.map(({ value, label }) => text(left - 8, y(value), "end", label)),
   );
 }
 

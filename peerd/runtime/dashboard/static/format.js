@@ -25,8 +25,12 @@ export function bytes(n) {
 }
 
 export function duration(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return `${Math.floor(Math.max(seconds, 0) / size)} ${unit}`;
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${Math.floor(Math.max(seconds, 0) / size)}\u00a0${unit}`;
 }
 
 export function clock(time) {

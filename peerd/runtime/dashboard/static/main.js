@@ -56,6 +56,7 @@ async function refresh() {
   counts = counts.slice(-RATE_POLLS);
   $("y").hidden = !x || status.fields.length < 2;
   $("layer").hidden = $("clusters-card").hidden = !microclusters;
+  document.body.classList.toggle("many-fields", status.fields.length > 5);
   $("monitor").hidden = !status.kmeans;
   assignHues(status.kmeans?.centroids.map(({ id }) => id) ?? []);
 

@@ -48,7 +48,8 @@ export function drawMisfit({ status, history }, monitor, period) {
     svg("g", {}, rebuilds.map(mark)),
   );
 
-  const whose = status.parent === null ? "The whole tree's misfit." : "The drift that this peer withholds from its parent.";
+  const whose =
+    status.parent === null ? "The whole tree's misfit." : "The drift that this peer withholds from its parent.";
   const marks = `${plural(rebuilds.length, "new model")} in ${duration(span)}`;
   fill($("misfit-note"), `${whose} ε is ${number(status[monitor].epsilon)}. Dots: ${marks}.`);
 }

@@ -28,7 +28,11 @@ export function drawHeader({ status, cluster, history }) {
   fill($("name"), status.name);
   fill($("place"), `Cluster ${cluster} · ${plural(status.fields.length, "field")} · up ${duration(history.uptime)}`);
   const notice = (tone, message) => message && html("p", { class: `notice ${tone}` }, message);
-  fill($("hints"), notice("bad", TROUBLE[state]), status.hints.map((hint) => notice("warn", hint)));
+  fill(
+    $("hints"),
+    notice("bad", TROUBLE[state]),
+    status.hints.map((hint) => notice("warn", hint)),
+  );
 }
 
 export function drawTiles({ status }, rate) {
@@ -38,14 +42,16 @@ export function drawTiles({ status }, rate) {
   const model = (name, { version, reason, built_at }) =>
     tile(name, version ? `v${version}` : "—", version ? `${reason}, at ${clock(built_at)}` : "not built yet");
   const place = status.parent !== null ? `this one is under ${status.parent}` : "this one is the root";
-  const last = window.idle_seconds < 5 ? `of ${count(window.capacity)}` : `none new for ${duration(window.idle_seconds)}`;
+  const last =
+    window.idle_seconds < 5 ? `of ${count(window.capacity)}` : `none new for ${duration(window.idle_seconds)}`;
   const rejected = ingest.rejected ? `, ${count(ingest.rejected)} rejected` : "";
+  const speed = rate === null ? "…" : rate < 10 ? +rate.toFixed(1) : count(rate);
   const verdicts = { true: ["Exceeded", "bad"], false: ["Within", "good"], null: ["Unknown", "warn"] };
   const [verdict, tone] = verdicts[threshold?.exceeded] ?? [];
   fill(
     $("tiles"),
     tile("Peers", count(status.peers), place, status.mean.state in TROUBLE ? "bad" : ""),
-    tile("Points a second", rate === null ? "…" : rate < 10 ? +rate.toFixed(1) : count(rate), `${count(ingest.accepted)} accepted${rejected}`),
+    tile("Points a second", speed, `${count(ingest.accepted)} accepted${rejected}`),
     tile("Points in the window", count(window.points), last, window.idle_seconds > IDLE_SECONDS ? "warn" : ""),
     status.kmeans && model("k-means model", status.kmeans),
     model("Mean model", status.mean),
@@ -55,13 +61,17 @@ export function drawTiles({ status }, rate) {
 
 export function drawTraffic({ status: { traffic }, every_point_bytes: whole }) {
   const sent = traffic.bytes_sent;
-  const row = (name, size, tone) => [muted(name), bar(size / Math.max(sent, whole, 1), tone), html("strong", {}, bytes(size))];
+  const row = (name, size, tone) => [
+    muted(name),
+    bar(size / Math.max(sent, whole, 1), tone),
+    html("strong", {}, bytes(size)),
+  ];
   fill($("traffic"), row("Sent to peers", sent, "busy"), row("Sending every point", whole));
   const ratio = Math.max(sent, whole) / Math.min(sent, whole);
   $("saving").className = sent < whole ? "good" : "warn";
   fill($("saving"), sent && whole ? `${number(ratio, ratio < 10 ? 0.1 : 1)}× ${sent < whole ? "less" : "more"}` : "");
   const counts = `${plural(traffic.messages_sent, "message")} and ${plural(traffic.heartbeats_sent, "heartbeat")}`;
-  fill($("traffic-note"), `${counts}, against this peer's own points at 4 bytes a value.`);
+  fill($("traffic-note"), `${counts}. A point counts 4 bytes a field.`);
 }
 
 export function drawCentroids({ status }) {
@@ -69,7 +79,10 @@ export function drawCentroids({ status }) {
   const mean = status.mean.center && status.mean;
   const { chosen, note } = columns(status, clusters.length ? clusters : [mean].filter(Boolean));
   const { points, peers, version } = status.kmeans ?? status.mean;
-  fill($("centroids"), mean || version ? table(status, chosen, clusters, { mean, coloured: true }) : empty("p", "No model yet"));
+  fill(
+    $("centroids"),
+    mean || version ? table(status, chosen, clusters, { mean, coloured: true }) : empty("p", "No model yet"),
+  );
   fill($("centroids-note"), version ? `From ${plural(points, "point")} at ${plural(peers, "peer")}. ${note}` : "");
 }
 
@@ -77,7 +90,10 @@ export function drawClusters(status, { centroids, peers, weight, horizon }) {
   const { chosen, note } = columns(status, centroids);
   fill($("clusters"), centroids.length ? table(status, chosen, centroids) : empty("p", "No points in that period"));
   const what = horizon === null ? `a faded weight of ${plural(weight, "point")}` : plural(weight, "point");
-  fill($("clusters-note"), `${count(peers)} of ${plural(status.peers, "peer")} took part at ${clock(Date.now())}, with ${what}. ${note}`);
+  fill(
+    $("clusters-note"),
+    `${count(peers)} of ${plural(status.peers, "peer")} took part at ${clock(Date.now())}, with ${what}. ${note}`,
+  );
 }
 
 export function drawTree(status, peers) {

@@ -19,24 +19,28 @@ function extent(values) {
 // An extent holds still until the data has left it, or has shrunk well inside it.
 function steady(old, [low, high]) {
   const slack = (high - low) * 0.04;
-  return old && old[0] <= low + slack && old[1] >= high - slack && old[1] - old[0] < 1.3 * (high - low) ? old : [low, high];
+  return old && old[0] <= low + slack && old[1] >= high - slack && old[1] - old[0] < 1.3 * (high - low)
+    ? old
+    : [low, high];
 }
 
 let frame = [];
 
 export function drawScatter({ status, plot, microclusters }, titles, groups) {
   const chart = $("scatter");
-  const layer = plot.microclusters ?? plot;
   const flat = status.fields.length === 1;
-  if (!layer.points.length) {
-    const loading = plot.microclusters && microclusters === "loading";
+  if (!plot.points.length) {
+    const loading = plot.weights && microclusters === "loading";
     nothing(chart, loading ? "Compiling the micro-cluster kernels…" : "This peer holds no points");
     const doors = [status.addresses.ingest, "POST /points"].filter(Boolean);
-    return fill($("scatter-note"), loading ? "Points wait for them in a queue." : `Send some to ${doors.join(" or ")}.`);
+    return fill(
+      $("scatter-note"),
+      loading ? "Points wait for them in a queue." : `Send some to ${doors.join(" or ")}.`,
+    );
   }
 
   // With one field there is no second axis, and the golden ratio spreads the points evenly over the height.
-  const points = flat ? layer.points.map(([x], at) => [x, (at * 0.618034) % 1]) : layer.points;
+  const points = flat ? plot.points.map(([x], at) => [x, (at * 0.618034) % 1]) : plot.points;
   const place = ({ center }) =>
     plot.axes.map((axis, at) => (flat && at ? 0.5 : axis.reduce((sum, weight, i) => sum + weight * center[i], 0)));
   const centroids = status.kmeans?.centroids ?? (status.mean.center ? [{ center: status.mean.center }] : []);
@@ -54,10 +58,10 @@ export function drawScatter({ status, plot, microclusters }, titles, groups) {
   const at = (point) => `${x(point[0]).toFixed(1)} ${y(point[1]).toFixed(1)}`;
 
   const shown = [...points.keys()].filter((row) => inside(points[row]));
-  const heaviest = Math.max(...(layer.weights ?? []));
+  const heaviest = Math.max(...(plot.weights ?? []));
   const micro = (row) => {
-    const r = 1.5 + 9 * Math.sqrt(layer.weights[row] / heaviest);
-    return svg("circle", { class: `micro ${hue(layer.ids?.[row])}`, transform: `translate(${at(points[row])})`, r });
+    const r = 1.5 + 9 * Math.sqrt(plot.weights[row] / heaviest);
+    return svg("circle", { class: `micro ${hue(plot.ids?.[row])}`, transform: `translate(${at(points[row])})`, r });
   };
   const cloud = ([colour, rows]) =>
     svg("path", { class: `points ${colour}`, d: rows.map((row) => `M${at(points[row])}h0`).join("") });
@@ -70,18 +74,19 @@ export function drawScatter({ status, plot, microclusters }, titles, groups) {
     grid(box, x, across, y, up),
     text((left + box.right) / 2, height - 7, "middle", titles[0]),
     !flat && text(-box.bottom / 2, 7, "middle", titles[1], { transform: "rotate(-90)" }),
-    svg("g", {}, layer.weights ? shown.map(micro) : [...Map.groupBy(shown, (row) => hue(layer.ids?.[row]))].map(cloud)),
+    svg("g", {}, plot.weights ? shown.map(micro) : [...Map.groupBy(shown, (row) => hue(plot.ids?.[row]))].map(cloud)),
     centroids.map((each) => marker(`centroid all ${hue(each.id)}`, svg("circle", { r: 10 }), each.id ?? "μ", each)),
     groups.map((each) => marker("group", svg("path", { d: "M0-12 12 0 0 12-12 0z" }), each.id, each)),
   );
 
   const hidden = points.length - shown.length;
   const notes = [
-    layer.weights
+    plot.weights
       ? `${plural(points.length, "micro-cluster")}, sized by weight.`
       : `${count(points.length)} of ${plural(status.window.points, "point")} in the window.`,
     hidden && `Far outside the frame: ${count(hidden)}.`,
-    centroids.length && (status.kmeans ? "Rings are the whole network's centroids." : "μ is the whole network's mean."),
+    centroids.map(place).some(inside) &&
+      (status.kmeans ? "Rings are the whole network's centroids." : "μ is the whole network's mean."),
     groups.length && "Diamonds are the clusters that you asked for.",
     flat && "Height means nothing.",
   ];

@@ -11,14 +11,20 @@ export function columns({ fields, scale }, clusters) {
     const values = clusters.map(({ center }) => center[at] / scale[at]);
     return Math.max(...values) - Math.min(...values);
   });
-  const chosen = [...fields.keys()].sort((a, b) => reach[b] - reach[a]).slice(0, COLUMNS).sort((a, b) => a - b);
+  const chosen = [...fields.keys()]
+    .sort((a, b) => reach[b] - reach[a])
+    .slice(0, COLUMNS)
+    .sort((a, b) => a - b);
   const which = clusters.length > 1 ? "that differ most" : "that come first";
   return { chosen, note: fields.length > COLUMNS ? `The ${COLUMNS} of ${count(fields.length)} fields ${which}.` : "" };
 }
 
 // `mean` adds a row for all the points. `coloured` is for the running model's clusters.
 export function table({ fields, scale }, chosen, clusters, { mean, coloured } = {}) {
-  const radii = [...clusters, mean].map((each) => each?.radius).filter(Boolean).sort((a, b) => a - b);
+  const radii = [...clusters, mean]
+    .map((each) => each?.radius)
+    .filter(Boolean)
+    .sort((a, b) => a - b);
   const grain = (radii[radii.length >> 1] ?? 0) / Math.sqrt(fields.length) / 30;
   const row = (name, colour, { center, share = 1, radius }) =>
     html(
@@ -36,5 +42,10 @@ export function table({ fields, scale }, chosen, clusters, { mean, coloured } = 
     html("th", { title: "The mean distance from the centre, in scaled units" }, "Radius"),
   ];
   const rows = clusters.map((each) => row(each.id, coloured ? hue(each.id) : "", each));
-  return html("table", {}, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, rows, mean && row("Mean", "all", mean)));
+  return html(
+    "table",
+    {},
+    html("thead", {}, html("tr", {}, heads)),
+    html("tbody", {}, rows, mean && row("Mean", "all", mean)),
+  );
 }

@@ -1,0 +1,211 @@
+"""The dashboard in headless Chromium. Any script error, breach of the page's policy or foreign request fails a test."""
+
+import asyncio
+import re
+import shutil
+
+import numpy as np
+import pytest
+import pytest_asyncio
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from playwright.async_api import async_playwright, expect
+
+import peerd
+from peerd.clustree import ClusTree
+from tests.peers import FREE_PORTS, PATIENCE, free_address, until
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+MARKUP = '<img src=x onerror="document.title=1">'
+
+pytestmark = [
+    pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH, as from `apt-get install chromium`"),
+    pytest.mark.asyncio(loop_scope="module"),
+]
+fixture = pytest_asyncio.fixture(loop_scope="module")
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+
+
+@fixture
+async def start():
+    peers = []
+
+    async def start(**settings):
+        shape = {} if {"dim", "fields"} & set(settings) else {"fields": "x,y"}
+        peers.append(peerd.Peer(peerd.Config(**{**FREE_PORTS, **shape, "k": 3, "tau": "50ms", **settings})))
+        await peers[-1].start()
+        return peers[-1]
+
+    yield start
+    for peer in peers:
+        await peer.close()
+
+
+@fixture
+async def visit(browser, start):
+    pages, faults = [], []
+
+    async def visit(peer, login="", **options):
+        page, address = await browser.new_page(**options), peer.addresses["http"]
+        pages.append(page)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: line.text.startswith("Failed to load") or faults.append(line.text))
+        page.on("request", lambda request: f"{address}/" in request.url or faults.append(request.url))
+        await page.goto(f"http://{login}{address}/")
+        await expect(page.locator("#tree .peer").first).to_be_visible()
+        return page
+
+    yield visit
+    for page in pages:
+        assert not re.search(r"NaN|undefined|Infinity|null|\[object", await page.inner_html("body"))
+        await page.close()
+    assert faults == []
+
+
+async def fed(peer, dim=2, offset=0):
+    centers = np.random.default_rng(0).uniform(-30, 30, (3, dim)) + offset
+    peer.add(np.tile(centers, (700, 1)) + np.random.default_rng(1).normal(size=(2100, dim)))
+    await peer.rebuild()
+    return peer
+
+
+async def fits(page):
+    return await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+async def test_it_follows_a_peer_from_warming_to_gone(start, visit):
+    peer = await start(name="hub", scale=[2, 2], threshold=1000)
+    page = await visit(peer)
+    await expect(page.locator("#state")).to_have_text("warming")
+    await expect(page.locator("#scatter-note")).to_contain_text(peer.addresses["ingest"])
+    await expect(page.locator("#tiles")).to_contain_text("Unknown")
+
+    await start(name="leaf", join=peer.addresses["listen"])  # With another scale.
+    await start(name="leaf", join=peer.addresses["listen"], scale=[2, 2])
+    await fed(peer)
+    await expect(page.locator("#state")).to_have_text("fitting")
+    await expect(page.locator("#scatter .points")).to_have_count(3)
+    await expect(page.locator("#scatter .centroid")).to_have_count(3)
+    await expect(page.locator("#tree li li bdi")).to_have_text("leaf")
+    await expect(page.locator("#traffic")).to_contain_text("16.8 kB")
+    for happening in ("child leaf joined", "no link with", "kmeans model"):
+        await expect(page.locator("#events")).to_contain_text(happening)
+    cell = page.locator("#centroids tbody tr").first.locator("td").nth(1)
+    shown = float((await cell.inner_text()).replace("−", "-"))
+    assert shown == pytest.approx(peer.status()["kmeans"]["centroids"][0]["center"][0], abs=0.05)
+
+    await peer.close()
+    await expect(page.locator("#state")).to_have_text("unreachable")
+    await start(name="reborn", dim=1, http=page.url.split("/")[2])
+    await expect(page.locator("#name")).to_have_text("reborn")
+    await expect(page.locator("#offline")).to_be_hidden()
+
+
+async def test_the_history_is_there_on_opening_behind_a_token(start, visit, browser, tmp_path):
+    (tmp_path / "token").write_text("a-long-enough-token\n")
+    peer = await fed(await fed(await start(token_file=tmp_path / "token")), offset=100)
+    stranger = await browser.new_context()
+    for path in ("", "dashboard/state", "dashboard/main.js"):
+        assert (await stranger.request.get(f"http://{peer.addresses['http']}/{path}")).status == 401
+    asked = await visit(peer, http_credentials={"username": "anyone", "password": "a-long-enough-token"})
+    for page in (asked, await visit(peer, login="anyone:a-long-enough-token@")):
+        await expect(page.locator("#misfit .rebuild")).to_have_count(peer.status()["kmeans"]["version"])
+        await expect(page.locator("#misfit .line")).to_be_attached()
+
+
+async def test_names_stay_text_on_a_dark_phone(start, visit):
+    peer = await fed(await start(name=MARKUP + "w" * 200, cluster=MARKUP, fields=[MARKUP, "</svg><b>"]))
+    await start(name=MARKUP, cluster=MARKUP, fields=[MARKUP, "</svg><b>"], join=peer.addresses["listen"])
+    page = await visit(peer, viewport={"width": 360, "height": 700}, color_scheme="dark")
+    for part in ("#name", "#place", "#x", "#scatter", "#centroids", "#tree li li", "#events"):
+        await expect(page.locator(part)).to_contain_text(MARKUP)
+    assert await page.locator("main img, main b, h1 *").count() == 0
+    assert await fits(page)
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(13, 16, 22)")
+    await page.emulate_media(color_scheme="light")
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 248)")
+
+
+async def test_one_field_no_centroids_and_no_company(start, visit):
+    peer = await start(dim=1, k=0, join=free_address())
+    peer.add([[1.8e9]] * 10)
+    await until(lambda: peer.status()["mean"]["version"])
+    page = await visit(peer)
+    await expect(page.locator("#state")).to_have_text("isolated")
+    await expect(page.locator("#hints")).to_contain_text("reaches none")
+    await expect(page.locator("#scatter .centroid")).to_have_text("μ")
+    await expect(page.locator("#centroids tbody")).to_contain_text("1,800,000,000")
+    for control in ("#x", "#y", "#monitor", "#layer", "#clusters-card"):
+        await expect(page.locator(control)).to_be_hidden()
+
+
+async def test_embeddings_are_projected_or_shown_by_field(start, visit):
+    page = await visit(await fed(await start(dim=1536, window=600), 1536))
+    await expect(page.locator("#scatter")).to_contain_text("First principal component")
+    await expect(page.locator("#centroids-note")).to_contain_text("16 of 1,536 fields")
+    assert await fits(page)
+    await page.select_option("#x", label="x1535")
+    await page.select_option("#y", label="x7")
+    await expect(page.locator("#scatter")).to_contain_text("x1535x7")
+
+
+async def test_microclusters_and_clusters_of_the_network(start, visit):
+    await asyncio.to_thread(ClusTree.compile)
+    page = await visit(await fed(await start(microclusters=True)))
+    await page.select_option("#layer", "microclusters")
+    await expect(page.locator("#scatter .micro").first).to_be_visible()
+    await page.fill("[name=k]", "2")
+    await page.fill("[name=horizon]", "1h")
+    await page.click("#ask button")
+    await expect(page.locator("#clusters-note")).to_contain_text(re.compile("1 of 1 peer took part .* 2,100 points"))
+    await expect(page.locator("#clusters tbody tr")).to_have_count(2)
+    await expect(page.locator("#scatter .group")).to_have_count(2)
+    await page.fill("[name=horizon]", "soon")
+    await page.click("#ask button")
+    await expect(page.locator("#clusters-note")).to_contain_text("not a duration")
+
+
+ELSEWHERE = """async ([http, ingest]) => {
+  const body = "\\n1,2\\n3,4\\n";
+  const loads = (tag, src) => new Promise((done) => document.body.append(
+    Object.assign(document.createElement(tag), { src, onload: () => done(true), onerror: () => done(false) })));
+  for (const url of [`${http}/points`, `${http}/rebuild`, ingest])
+    await fetch(url, { method: "POST", mode: "no-cors", credentials: "include", body }).catch(() => {});
+  const read = [];
+  for (const path of ["/", "/status", "/dashboard/state"])
+    read.push(await fetch(http + path, { credentials: "include" }).then(() => true, () => false));
+  read.push(await loads("script", `${http}/dashboard/format.js`), await loads("img", `${http}/dashboard/icon.svg`));
+  read.push(await new Promise((done) =>
+    Object.assign(new EventSource(`${http}/events`), { onopen: () => done(true), onerror: () => done(false) })));
+  await loads("iframe", http);
+  document.body.insertAdjacentHTML("beforeend", `<form method="post" enctype="text/plain" action="${http}/points">
+    <textarea name="a">${body}</textarea><button>Send</button></form>`);
+  return read;
+}"""
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+async def test_a_page_from_elsewhere_can_neither_feed_nor_read_a_peer(start, browser, host):
+    async def blank(request):
+        return web.Response(text="<body></body>", content_type="text/html")
+
+    peer, app = await fed(await start()), web.Application()
+    app.router.add_get("/", blank)
+    before, doors = peer.status(), [f"http://{peer.addresses[door]}" for door in ("http", "ingest")]
+    async with TestServer(app) as server:
+        page = await browser.new_page()
+        await page.goto(f"http://{host}:{server.port}/")
+        assert await page.evaluate(ELSEWHERE, doors) == [False] * 6
+        assert await page.frames[1].locator("#tiles").count() == 0
+        async with page.expect_response(f"{doors[0]}/points") as posted:
+            await page.click("button")
+        assert (await posted.value).status == 403
+        await page.close()
+    after = peer.status()
+    assert (after["ingest"]["accepted"], after["mean"]["version"]) == (2100, before["mean"]["version"])
