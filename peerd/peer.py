@@ -40,8 +40,8 @@ from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Predi
 from peerd.runtime.threads import in_thread
 from peerd.runtime.tls import read_keys
 
-# While a worker thread computes, the event loop waits up to this long for the GIL after every system call and most NumPy
-# calls. One request makes dozens, so with Python's 5 ms a job would hold up HTTP and heartbeats after all.
+# While another thread runs Python, as the compiler does, the event loop waits this long for the GIL after every system
+# call and most NumPy calls. One request makes dozens of them, and Python's default is 5 ms.
 SWITCH_SECONDS = 0.0002
 
 
@@ -272,3 +272,5 @@ def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> Non
     gc.freeze()  # The collector would pause the loop to go over the libraries' objects again and again.
     sys.setswitchinterval(SWITCH_SECONDS)
     uvloop.run(main())
+    if config.microclusters:
+        os._exit(0)  # A usual exit would take the compiler apart under a thread that may still be in it.
