@@ -20,7 +20,7 @@ from tests.peers import wait_for
 
 PEERS = 12
 PAUSE_SECONDS = 20  # Between two periods, so that a horizon can cover all of the second and none of the first.
-HEARTBEAT = 0.2
+HEARTBEAT = 0.5
 
 
 @contextmanager
@@ -66,12 +66,12 @@ def compiling():
                 child, waits = launch(dim=2, heartbeat=HEARTBEAT, parent=address), []
                 send(peer, clusters(2000, 2, 8))
                 ready = None
-                while ready is None or len(heard) < 30:
+                while ready is None or len(heard) < 20:
                     waits.append(timed(peer.status))
-                    if ready is None and peer.get("/dashboard/state")["microclusters"] != "loading":
+                    if ready is None and peer.get("/dashboard/state?x=0&y=1")["microclusters"] != "loading":
                         ready = time.perf_counter() - began
+                    assert not child.log("left")
                     time.sleep(0.05)
-                assert not child.log("left")
                 late, memory = np.diff(heard).max() - HEARTBEAT, psutil.Process(peer.process.pid).memory_info().rss
                 child.kill()
             peer.kill()

@@ -23,7 +23,7 @@ from peerd.errors import PeerdError
 from peerd.points import arrays
 from peerd.points.batch import Batch, Receipt
 from peerd.points.tokens import read_token
-from peerd.runtime import sockets, status
+from peerd.runtime import compiler, sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.checkpoint import Checkpoints
 from peerd.runtime.driver import STOPPED, Driver
@@ -40,9 +40,9 @@ from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Predi
 from peerd.runtime.threads import in_thread
 from peerd.runtime.tls import read_keys
 
-# While another thread runs Python, as the compiler does, the event loop waits this long for the GIL after every system
-# call and most NumPy calls. One request makes dozens of them, and Python's default is 5 ms.
-SWITCH_SECONDS = 0.0002
+# While a job runs Python on another thread, the event loop may wait this long for the GIL after every system call and
+# most NumPy calls. One request makes dozens of them, and Python's default is 5 ms.
+SWITCH_SECONDS = 0.001
 
 
 class Peer:
@@ -259,6 +259,8 @@ def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> Non
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, peer.stop)
         await peer.start()
+        if config.microclusters:
+            threading.Thread(target=compiler.load_and_freeze, name="peerd-worker", daemon=True).start()
         if on_start:
             on_start(peer)
         await peer.wait()
@@ -273,4 +275,4 @@ def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> Non
     sys.setswitchinterval(SWITCH_SECONDS)
     uvloop.run(main())
     if config.microclusters:
-        os._exit(0)  # A usual exit would take the compiler apart under a thread that may still be in it.
+        os._exit(0)  # A usual exit would take LLVM apart under a thread that may still be loading kernels.

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from peerd import limits
-from peerd.clustree import ClusTree, Feeder
+from peerd.clustree import Feeder
 from peerd.clustree.state import Arrays
 from peerd.core.node import Node
 from peerd.core.surveys import MicroclusterSource, MicroclustersWave
@@ -17,6 +17,7 @@ from peerd.core.waves import Wave
 from peerd.errors import ConfigError, InputError, PeerdError
 from peerd.numerics import Floats
 from peerd.points import Rows
+from peerd.runtime.compiler import PeerTree
 from peerd.runtime.logs import log
 from peerd.runtime.threads import in_thread
 from peerd.wire.messages import MicroclustersQuestion, Question
@@ -28,7 +29,7 @@ class Microclusterer:
     def __init__(self, scale: Floats, half_life: float) -> None:
         self.failure: str | None = None
         self._scale = None if (scale == 1).all() else scale
-        self._tree = ClusTree(len(scale), half_life)
+        self._tree = PeerTree(len(scale), half_life)
         self._started = False
 
     @property
@@ -38,7 +39,7 @@ class Microclusterer:
 
     def restore(self, arrays: Arrays) -> None:
         """Carries on from a checkpoint. It must come before `start`."""
-        tree = ClusTree.from_arrays(arrays, half_life=self._tree.half_life, resolution=self._tree.resolution)
+        tree = PeerTree.from_arrays(arrays, half_life=self._tree.half_life, resolution=self._tree.resolution)
         if tree.dim != self._tree.dim:
             raise InputError(f"its micro-clusters have {tree.dim} dimensions")
         self._tree = tree

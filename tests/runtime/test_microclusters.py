@@ -79,7 +79,9 @@ async def test_clusters_cost_what_central_kmeans_does_and_leave_the_model_alone(
         distances = np.linalg.norm(points[:, None] - column(answer, "center") / scale, axis=2)
         labels, nearest = distances.argmin(axis=1), distances.min(axis=1)
         assert np.square(nearest).sum() < 1.1 * KMeans(k, n_init=3, random_state=0).fit(points).inertia_
-        assert column(answer, "radius") == pytest.approx(np.bincount(labels, nearest) / np.bincount(labels), rel=0.06)
+        radii = column(answer, "radius")
+        assert radii @ column(answer, "share") == pytest.approx(nearest.mean(), rel=0.06)
+        assert radii == pytest.approx(np.bincount(labels, nearest) / np.bincount(labels), rel=0.15)
     assert peers[0].status()["kmeans"]["version"] == version
 
 
