@@ -54,7 +54,7 @@ def two_periods(peers, earlier, later):
 
 
 def compiling():
-    print("| Micro-clusters | Start-up | Until the tree answers | Latest heartbeat | Slowest `/status` | Memory |")
+    print("| Micro-clusters | Start-up | Kernels loaded | Latest heartbeat | Slowest `/status` | Memory |")
     print("| --- " * 6 + "|")
     with network() as (launch, folder):
         env = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}

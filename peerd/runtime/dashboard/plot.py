@@ -74,7 +74,8 @@ def _spread_over(window: Window) -> Floats:
     stretches = np.arange(window.start // step, -(-window.end // step))
     # The same place in each stretch would show only some of several sources that take turns.
     positions = stretches * step + (stretches * GOLDEN % 1 * step).astype(int)
-    return window.ring[positions[(positions >= window.start) & (positions < window.end)] % window.capacity]
+    points: Floats = window.ring[positions[(positions >= window.start) & (positions < window.end)] % window.capacity]
+    return points
 
 
 def _plot(points: Floats, axes: Floats, model: Model | None, tree: Microclusterer | None) -> dict[str, Any]:
