@@ -70,10 +70,9 @@ class OverallGauge(Gauge):
         self.shape = (k, dim + 3)
         self.units = weights(base)
         self._weights = weights(model)
-        self._shares = model.shares.tolist()
-        self._least = _least_shares(model).tolist()
+        self._model = model
+        self._clusters = np.column_stack([model.radii, model.shares, _least_shares(model)]).tolist()
         self._spread, self._swell = _factors(model)
-        self._radii = model.radii.tolist()
         self._shift = model.centers - base.centers
         self._moved = bool(self._shift.any())
 
@@ -92,8 +91,8 @@ class OverallGauge(Gauge):
 
     def view(self, vectors: Floats) -> Floats:
         blocks, counts = self.table(vectors)[:, :-1], vectors[:, COUNT]
-        blocks[:, -2] -= counts * self._radii
-        blocks[:, -1] -= counts.sum() * np.array(self._shares)
+        blocks[:, -2] -= counts * self._model.radii
+        blocks[:, -1] -= counts.sum() * self._model.shares
         view: Floats = (blocks * self._weights).reshape(1, -1)
         return view
 
@@ -105,10 +104,14 @@ class OverallGauge(Gauge):
         offsets = vectors[:, OFFSET] - vectors[:, COUNT, None] * self._shift if self._moved else vectors[:, OFFSET]
         distances, counts, held = vectors[:, DISTANCE:].T.tolist()
         points, weight, total = sum(counts), sum(held), 0.0
-        for j, square in enumerate(np.vecdot(offsets, offsets).tolist()):
-            spread = self._spread * (distances[j] - counts[j] * self._radii[j])
-            swell = self._swell * (counts[j] - points * self._shares[j])
-            total += _ratio(square + spread * spread + swell * swell, (held[j] + weight * self._least[j]) / 2)
+        parts = (offsets if offsets.size < 256 else np.linalg.norm(offsets, axis=1, keepdims=True)).tolist()
+        rows = zip(parts, distances, counts, held, self._clusters, strict=True)
+        for offset, distance, count, own, (radius, share, least) in rows:
+            block = math.hypot(
+                self._spread * (distance - count * radius), self._swell * (count - points * share), *offset
+            )
+            room = own + weight * least
+            total += 2 * block * block / room if room > 0 else _ratio(block, room)
         return _ratio(math.sqrt(total), self.epsilon * math.sqrt(weight)) if weight >= 0 else math.inf
 
 

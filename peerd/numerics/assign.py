@@ -5,6 +5,7 @@ origin. So it is taken about the centroids' median, and wherever it could still 
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class Centroids:
     def __init__(self, centers: Floats) -> None:
         self.centers = centers
         self._k, self._dim = centers.shape
-        self._rows = np.arange(self._k)[:, None]
+        self._ones = np.ones(self._dim)
         # Moving the origin costs a pass over the points, so it stays put unless the centroids are far from it.
         median = middle(centers)
         far = self._k == 1 or median @ median > 1e3 * squared_norms(centers - median).mean()
@@ -84,6 +85,10 @@ class Centroids:
         close = both + shifted @ self._slopes < TRUSTED * both
         np.fill_diagonal(close, False)
         self._crowded = bool(close.any())
+
+    @cached_property
+    def _identity(self) -> Floats:
+        return np.eye(self._k)
 
     def nearest(self, points: Floats) -> tuple[Indices, Floats]:
         """Each point's centroid, and its distance from it."""
@@ -105,7 +110,7 @@ class Centroids:
     def _label(self, points: Floats) -> tuple[Indices, Floats, Floats]:
         """The labels, the points about the origin in use, and their squared distances less their squared norms."""
         shifted = points if self._origin is None else points - self._origin
-        scores = np.dot(shifted, self._slopes)
+        scores = shifted.dot(self._slopes)
         scores += self._bias
         labels = (Distances(self.centers).to(points) if self._crowded else scores).argmin(axis=1)
         return labels, shifted, scores
@@ -123,7 +128,7 @@ class Centroids:
         if self._dim >= WIDE and points.size >= CHUNK_VALUES // 16 and weights is None:
             labels, squares, shifted = self._measure(points)
             if shifted is not None:
-                members = (labels == self._rows).astype(float)
+                members = self._identity.take(labels, axis=0).T
                 rest = members @ np.array([np.sqrt(squares), np.ones(len(points)), squares]).T
                 return np.hstack([members @ shifted - rest[:, COUNT, None] * self._shifted, rest])
 
@@ -135,10 +140,10 @@ class Centroids:
             members, own = terms[COUNT, None], self.centers
         else:
             labels = self._label(points)[0]
-            members, own = (labels == self._rows).astype(float), self.centers.take(labels, axis=0)
-        np.subtract(points.T, own.T, out=offsets)
-        np.sqrt(np.einsum("ij,ij->j", offsets, offsets, out=terms[COST]), out=terms[DISTANCE])
-        table: Floats = np.dot(members if weights is None else members * weights, terms.T)
+            members, own = self._identity.take(labels, axis=1), self.centers.take(labels, axis=0)
+        np.subtract(points.T, own.T, offsets)
+        np.sqrt(self._ones.dot(offsets * offsets, terms[COST]), terms[DISTANCE])
+        table: Floats = (members if weights is None else members * weights).dot(terms.T)
         return table
 
 

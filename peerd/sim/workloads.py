@@ -109,7 +109,7 @@ def _unit(vectors: Floats) -> Floats:
 
 # At their usual sizes, `paper` and `steps` have epochs of twenty windows.
 GENERATED: dict[str, tuple[Callable[[Size, np.random.Generator], Workload], Size]] = {
-    "paper": (paper, Size(peers=50, rows=10_000, window=50, dim=2)),
+    "paper": (paper, Size(peers=24, rows=10_000, window=50, dim=2)),
     "sites": (sites, Size(peers=12, rows=10_000, window=500, dim=8)),
     "steps": (steps, Size(peers=12, rows=40_000, window=500, dim=8)),
     "drift": (drift, Size(peers=12, rows=10_000, window=500, dim=8)),

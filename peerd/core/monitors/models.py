@@ -198,7 +198,7 @@ class ModelsMonitor(Monitor):
     def _watch_clusters(self) -> float:
         """A small cluster can vanish without moving the average by ε, so the peer that held most of it keeps watch."""
         rows, table, now = self._witness.get(None), self._table, self._context.now
-        vacant = self._witness_lost or bool(rows and table is not None and any(not table[j, COUNT] for j in rows))
+        vacant = self._witness_lost or bool(rows and table is not None and not all(table.item(j, COUNT) for j in rows))
         due = self._vacancy.note(vacant, now) + self._context.settings.tau
         if now < due:
             return due

@@ -98,9 +98,10 @@ class Monitor(ABC):
         def tallied(table: Floats) -> None:
             if tally is self._tally and self.rule:
                 self._tallying, self._table, self._local = False, table, self.rule.gauge.vectors(table)
-                self.wake()
+                self.due = self._context.now
 
         self._tallying = True
-        self._pace.spend(self._context.now)
+        if self._local is not None:  # A new model must not put the pace out of step with points that come at it.
+            self._pace.spend(self._context.now)
         update = tally.update()
         self._context.compute(update.work, update.run, tallied)

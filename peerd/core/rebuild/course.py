@@ -11,6 +11,7 @@ from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, DISTANCE, steps
 
 SEARCH_TRAVEL = 1.5  # In radii.
+RESHAPED = 0.15  # The change in the radius, as a share of it.
 LEAD = 0.8
 
 
@@ -49,4 +50,4 @@ def reshaped(shape: Model, table: Floats) -> bool:
     spread, whole = table[:, DISTANCE] - before, shape.radius * counts.sum()
     starved = counts <= 0.2 * shape.shares * counts.sum()
     split = (spread > 0.5 * before) & (spread > 0.01 * whole)
-    return bool(abs(spread.sum()) > 0.15 * whole or starved.any() or split.any())
+    return bool(abs(spread.sum()) > RESHAPED * whole or starved.any() or split.any())
