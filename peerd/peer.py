@@ -19,6 +19,7 @@ import uvloop
 from peerd import limits
 from peerd.config import Config
 from peerd.core.events import Event
+from peerd.core.node import Node
 from peerd.errors import PeerdError
 from peerd.points import arrays
 from peerd.points.batch import Batch, Receipt
@@ -33,7 +34,7 @@ from peerd.runtime.history import History
 from peerd.runtime.http import serve_http
 from peerd.runtime.ingest import IngestServer
 from peerd.runtime.logs import log
-from peerd.runtime.microclusters import Microclusterer, SurveyedNode
+from peerd.runtime.microclusters import Microclusterer
 from peerd.runtime.predict import Predictor
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
@@ -210,9 +211,7 @@ class Peer:
             history.note(event)
 
         source = microclusters.find if microclusters else None
-        node = SurveyedNode(
-            settings, now=time.monotonic(), wall=time.time(), rng=np.random.default_rng(), microclusters=source
-        )
+        node = Node(settings, now=time.monotonic(), wall=time.time(), rng=np.random.default_rng(), microclusters=source)
         driver = Driver(node, keys, config.seeds, publish)
         stack.callback(driver.stop)
         addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)

@@ -1,7 +1,6 @@
 """One peer's protocol. A node only routes: inputs to the tree, the waves and the monitors, and their effects out."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -19,18 +18,15 @@ from peerd.core.rebuild.builder import RebuildWave
 from peerd.core.rebuild.questions import SampleWave, SumsWave
 from peerd.core.settings import Settings
 from peerd.core.snapshot import Snapshot
-from peerd.core.surveys import TreeWave, group
+from peerd.core.surveys import Aside, MicroclusterSource, MicroclustersWave, TreeWave, group
 from peerd.core.tree.links import Link
 from peerd.core.tree.tree import Tree
 from peerd.core.waves import Wave, Waves
 from peerd.errors import ProtocolError
 from peerd.model import Model
-from peerd.numerics import Floats
 from peerd.numerics.window import Window
 from peerd.wire import messages
 from peerd.wire.messages import KMEANS, MEAN, Message, Question, Rebuilt, Roster, Sample
-
-Microclusters = Callable[[float | None], tuple[Floats, Floats]]
 
 
 class Node:
@@ -41,9 +37,8 @@ class Node:
         now: float,
         wall: float,
         rng: np.random.Generator,
-        microclusters: Microclusters | None = None,
+        microclusters: MicroclusterSource | None = None,
     ) -> None:
-        """`microclusters(horizon)` gives centres in scaled units and their weights. It is called in a job."""
         self.settings = settings
         self._context = context = Context(settings, now, wall, rng)
         self._microclusters = microclusters
@@ -195,9 +190,7 @@ class Node:
         if isinstance(question, messages.TreeQuestion):
             return TreeWave(context, position, len(window), context.now - self._pulse.last)
         if isinstance(question, messages.MicroclustersQuestion):
-            source = partial(self._microclusters, question.horizon) if self._microclusters else None
-            whole = messages.SampleQuestion(KMEANS, question.size, 0, False, 0)
-            return SampleWave(context, whole, 0, source, rows=limits.INLINE_WORK)
+            return MicroclustersWave(context, question, self._microclusters)
 
         monitor = self._modelled[question.monitor]
         if isinstance(question, messages.RebuildQuestion):
@@ -208,8 +201,7 @@ class Node:
             monitor.saw_wave()
         if isinstance(question, messages.SumsQuestion):
             return SumsWave(context, window, question, monitor.version, partial(monitor.counted, wave))
-        points = window.unordered()
-        return SampleWave(context, question, monitor.version, lambda: (points, np.ones(len(points))), len(points))
+        return SampleWave(context, window, question, monitor.version)
 
     def _ask(self, ask: inputs.Ask) -> None:
         context, dim = self._context, self.window.dim
@@ -229,7 +221,7 @@ class Node:
             answer(entries if entries and whole else None)
 
         def sampled(k: int, _: int, sample: Sample | None) -> None:
-            context.compute(limits.INLINE_WORK + 1, partial(group, sample, k, dim, context.job_rng()), answer)
+            context.compute(limits.INLINE_WORK + 1, Aside(partial(group, sample, k, dim, context.job_rng())), answer)
 
         match ask:
             case inputs.AskRebuild():

@@ -6,21 +6,16 @@ A question waits until every point accepted before it is in the tree. If the tre
 import threading
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from peerd import limits
 from peerd.clustree import Feeder
 from peerd.clustree.state import Arrays
-from peerd.core.node import Node
-from peerd.core.surveys import MicroclusterSource, MicroclustersWave
-from peerd.core.waves import Wave
 from peerd.errors import ConfigError, InputError, PeerdError
 from peerd.numerics import Floats
 from peerd.points import Rows
 from peerd.runtime.compiler import PeerTree
 from peerd.runtime.logs import log
 from peerd.runtime.threads import in_thread
-from peerd.wire.messages import MicroclustersQuestion, Question
 
 Found = tuple[Floats, Floats, Floats]  # Centres, weights and radii.
 
@@ -107,16 +102,3 @@ def check_horizon(horizon: float | None) -> float | None:
     if horizon is not None and not 0 < horizon <= limits.MAX_VALUE:
         raise ConfigError(f"horizon must be a time above 0, not {horizon:g}")
     return None if horizon is None else float(horizon)
-
-
-class SurveyedNode(Node):
-    """A node whose answers about micro-clusters carry their radii."""
-
-    def __init__(self, *arguments: Any, microclusters: MicroclusterSource | None, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._source = microclusters
-
-    def _prepare(self, wave: int, question: Question) -> Wave[Any]:
-        if isinstance(question, MicroclustersQuestion):
-            return MicroclustersWave(self._context, question, self._source)
-        return super()._prepare(wave, question)

@@ -12,8 +12,8 @@ import numpy as np
 from peerd.core import effects, inputs
 from peerd.core.events import Refused
 from peerd.core.gauge import LEAST_SHARE
-from peerd.core.node import Microclusters
 from peerd.core.settings import Settings
+from peerd.core.surveys import MicroclusterSource
 from peerd.model import Model
 from peerd.numerics import Floats
 from peerd.sim.fault_network import FaultyNetwork
@@ -42,7 +42,7 @@ class CheckedNetwork(FaultyNetwork):
         self._versions: dict[tuple[Host, str], tuple[int, int]] = {}
         self._counted: dict[tuple[Host, int], list[str]] = {}  # The machines in the answers that a peer has had.
 
-    def add(self, settings: Settings, microclusters: Microclusters | None = None) -> Host:
+    def add(self, settings: Settings, microclusters: MicroclusterSource | None = None) -> Host:
         host = super().add(settings, microclusters)
         start = host.node.waves.start
 

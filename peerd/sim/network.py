@@ -14,8 +14,9 @@ import numpy as np
 
 from peerd.core import effects, inputs
 from peerd.core.events import Event
-from peerd.core.node import Microclusters, Node
+from peerd.core.node import Node
 from peerd.core.settings import Settings
+from peerd.core.surveys import MicroclusterSource
 from peerd.numerics import Floats
 from peerd.wire.framing import FrameReader, encode
 
@@ -63,7 +64,7 @@ class Network:
         self._queue: list[tuple[float, int, Callable[..., object], tuple[Any, ...]]] = []
         self._numbers = itertools.count()
 
-    def add(self, settings: Settings, microclusters: Microclusters | None = None) -> Host:
+    def add(self, settings: Settings, microclusters: MicroclusterSource | None = None) -> Host:
         rng = np.random.default_rng(self.rng.integers(1 << 63))
         host = Host(Node(settings, now=self.now, wall=WALL_AT_ZERO + self.now, rng=rng, microclusters=microclusters))
         self.hosts.append(host)

@@ -11,12 +11,12 @@ from peerd.core.context import Context
 from peerd.core.gauge import OverallGauge
 from peerd.core.rebuild import nudge
 from peerd.core.rebuild.course import Course, reshaped
-from peerd.core.rebuild.recipe import Job, Outcome, Plan, Recipe, rebuild, summary
+from peerd.core.rebuild.recipe import Job, Outcome, Plan, Recipe, rebuild
 from peerd.core.rules.rule import Rule
 from peerd.core.tree.links import Link
 from peerd.core.tree.position import Position, differs
 from peerd.core.waves import Waves
-from peerd.model import Model, Reason, Terms, epsilon_for, inherit_ids
+from peerd.model import Model, Reason, Terms
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, Centroids, steps
 from peerd.wire.messages import Install, ModelMonitor, Nudge, RebuildQuestion, Rebuilt
@@ -206,28 +206,10 @@ class Builder:
         known: list[Model],
         routine: bool,
     ) -> None:
-        subject = self._subject
-        version = 1 + max([outcome.version if outcome else 0, *(model.version for model in known)])
+        subject, context = self._subject, self._context
         if outcome:
-            radii, shares = summary(outcome.table)
-            next_id = max((model.next_id for model in known), default=0)
-            ids, next_id = inherit_ids(previous, outcome.centers, next_id)
-            model = Model(
-                version=version,
-                builder=self._context.id,
-                built_at=self._context.wall,
-                reason=reason if previous else "first",
-                misfit=min(misfit, 1e100),
-                peers=outcome.peers,
-                points=round(outcome.table[:, COUNT].sum()),
-                terms=subject.terms,
-                epsilon=epsilon_for(subject.terms, outcome.centers, radii, shares),
-                ids=ids,
-                next_id=next_id,
-                centers=outcome.centers,
-                radii=radii,
-                shares=shares,
-            )
+            why = reason if previous else "first"
+            model = outcome.model(subject.terms, previous, known, context.id, context.wall, why, misfit)
             if outcome.searched or not (course := self._own_course()):
                 course = Course(model)
             self._course, course.base = course, model.key
@@ -236,12 +218,13 @@ class Builder:
             cold = reason == "drift" and outcome.wave is None
             futile = cold and previous and Centroids(previous.centers).nearest(model.centers)[1].max() < model.epsilon
             self._futile = min(self._futile + 1, MOST_FUTILE) if futile else 0
-            watched = tuple(range(len(ids))) if outcome.wave is not None and len(ids) > 1 else ()
+            watched = tuple(range(len(model.ids))) if outcome.wave is not None and len(model.ids) > 1 else ()
             reserve = BUSY_RESERVE if routine and reason != "refresh" else QUIET_RESERVE
             subject.install(Install(subject.number, model, reserve, outcome.wave, watched))
         elif previous and any(waiter[0] == "merge" for waiter in self._served):
             # There is nothing to build from, but all should still hold one model.
-            subject.install(Install(subject.number, replace(previous, version=version, builder=self._context.id)))
+            version = 1 + max(model.version for model in known)
+            subject.install(Install(subject.number, replace(previous, version=version, builder=context.id)))
         self._recipe, served, self._served = None, self._served, []
         subject.wake()
         for _, done in served:

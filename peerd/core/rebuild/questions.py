@@ -85,35 +85,19 @@ class SumsWave:
 
 
 class SampleWave:
-    """Weighted points that stand for every window, or for whatever else `source` gives."""
+    """Weighted points that stand for every window."""
 
     kind = Sample
 
-    def __init__(
-        self,
-        context: Context,
-        question: SampleQuestion,
-        version: int,
-        source: Callable[[], tuple[Floats, Floats]] | None,
-        rows: int,
-    ) -> None:
-        """`source` runs in a job, and gives about `rows` points with their weights."""
-        self._context, self._question, self._version, self._source, self._rows = (
-            context,
-            question,
-            version,
-            source,
-            rows,
-        )
-        self._dim = context.settings.dim
+    def __init__(self, context: Context, window: Window, question: SampleQuestion, version: int) -> None:
+        self._context, self._window, self._question, self._version = context, window, question, version
+        self._dim = window.dim
         if question.size * self._dim > limits.MAX_SAMPLE_VALUES:
             raise ProtocolError("a wave asks for too large a sample")
 
     def answer(self, done: Callable[[Sample | None], None]) -> None:
-        if self._source is None:
-            done(None)
-        else:
-            self._reduce(self._source, self._rows, (1, self._version), done)
+        points = self._window.unordered()
+        self._reduce(lambda: (points, np.ones(len(points))), len(points), (1, self._version), done)
 
     def check(self, part: Sample) -> None:
         points = expect(part.points, -1, self._dim)

@@ -1,6 +1,6 @@
 """The waves of one rebuild, as a generator: it yields each question or job, and is sent the result."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from peerd import limits
 from peerd.core.rebuild.course import reshaped
 from peerd.core.rebuild.questions import table_of
 from peerd.core.settings import Settings
-from peerd.model import Model, Terms, epsilon_for
+from peerd.model import Model, Reason, Terms, epsilon_for, inherit_ids
 from peerd.numerics import Floats, kmeans
 from peerd.numerics.assign import COUNT, DISTANCE, Centroids, moved, step_size, steps
 from peerd.wire.arrays import narrow
@@ -48,6 +48,36 @@ class Outcome:
     version: int
     wave: int | None  # The sums wave that a warm start can use.
     searched: bool
+
+    def model(
+        self,
+        terms: Terms,
+        previous: Model | None,
+        known: Sequence[Model],
+        builder: int,
+        wall: float,
+        reason: Reason,
+        misfit: float,
+    ) -> Model:
+        """Ids come from `previous`. The version and any new ids are above those of all the `known` models."""
+        radii, shares = summary(self.table)
+        ids, next_id = inherit_ids(previous, self.centers, max((model.next_id for model in known), default=0))
+        return Model(
+            version=1 + max([self.version, *(model.version for model in known)]),
+            builder=builder,
+            built_at=wall,
+            reason=reason,
+            misfit=min(misfit, 1e100),
+            peers=self.peers,
+            points=round(self.table[:, COUNT].sum()),
+            terms=terms,
+            epsilon=epsilon_for(terms, self.centers, radii, shares),
+            ids=ids,
+            next_id=next_id,
+            centers=self.centers,
+            radii=radii,
+            shares=shares,
+        )
 
 
 Recipe = Generator[Question | Job, Any, Outcome | None]

@@ -13,10 +13,9 @@ import numpy as np
 
 from peerd.core.context import Context
 from peerd.core.rebuild.questions import SampleWave, SumsWave
-from peerd.core.rebuild.recipe import Job, Outcome, Plan, rebuild, summary
+from peerd.core.rebuild.recipe import Job, Outcome, Plan, rebuild
 from peerd.core.waves import Wave
-from peerd.model import Model, epsilon_for
-from peerd.numerics.assign import COUNT
+from peerd.model import Model
 from peerd.numerics.window import Window
 from peerd.sim import trees
 from peerd.sim.baselines.best import Best, Entry, Outdone
@@ -56,6 +55,9 @@ class _Inline(Context):
 
 class Timer:
     """Runs of one monitor on a timer. Time is in ticks since counting began."""
+
+    _now: float
+    _searched: bool
 
     def __init__(self, scenario: Scenario, monitor: str) -> None:
         self._scenario, self._truth, self._monitor = scenario, scenario.truth, monitor
@@ -120,23 +122,7 @@ class Timer:
 
     def _model(self, outcome: Outcome) -> Model:
         self._searched = outcome.searched
-        terms, (radii, shares) = self._settings.terms, summary(outcome.table)
-        return Model(
-            version=outcome.version + 1,
-            builder=self._context.id,
-            built_at=WALL_AT_ZERO,
-            reason="refresh",
-            misfit=0.0,
-            peers=outcome.peers,
-            points=round(outcome.table[:, COUNT].sum()),
-            terms=terms,
-            epsilon=epsilon_for(terms, outcome.centers, radii, shares),
-            ids=tuple(range(len(radii))),
-            next_id=len(radii),
-            centers=outcome.centers,
-            radii=radii,
-            shares=shares,
-        )
+        return outcome.model(self._settings.terms, None, [], self._context.id, WALL_AT_ZERO, "refresh", 0.0)
 
     def _wave(self, question: SumsQuestion | SampleQuestion, version: int) -> tuple[int, Any]:
         number, hop = int(self._context.rng.integers(1 << 32)), self._hop if version else 0.0
@@ -161,8 +147,7 @@ class Timer:
     def _part(self, question: SumsQuestion | SampleQuestion, version: int, window: Window) -> Wave[Any]:
         if isinstance(question, SumsQuestion):
             return SumsWave(self._context, window, question, version, lambda count: None)
-        points = window.unordered()
-        return SampleWave(self._context, question, version, lambda: (points, np.ones(len(points))), len(points))
+        return SampleWave(self._context, window, question, version)
 
     def _window(self, peer: int, now: float) -> Window:
         stream, truth = self._scenario.workload.streams[peer], self._truth
