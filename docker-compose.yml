@@ -4,7 +4,7 @@
 #   docker compose up --build --scale peer=20      a larger tree
 #   PEERD_FIELDS=a,b docker compose up --build     no generated data; send your own:
 #     curl --data-binary @my.csv 127.0.0.1:7402/points
-#     curl 127.0.0.1:7402/centroids                the first model takes a second or two
+#     curl 127.0.0.1:7402/centroids
 name: peerd
 
 x-container: &container

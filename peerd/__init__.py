@@ -4,7 +4,18 @@ The public names are imported on first use, so that `peerd --help` and an idle p
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+__all__ = ["Client", "Config", "Peer", "PeerdError", "Receipt", "Status", "clustree"]
+
+_HOMES = {
+    "Client": "client",
+    "Config": "config",
+    "Peer": "peer",
+    "PeerdError": "errors",
+    "Receipt": "points.batch",
+    "Status": "runtime.status",
+}
 
 if TYPE_CHECKING:
     from peerd import clustree
@@ -12,15 +23,13 @@ if TYPE_CHECKING:
     from peerd.config import Config
     from peerd.errors import PeerdError
     from peerd.peer import Peer
-
-__all__ = ["Client", "Config", "Peer", "PeerdError", "clustree"]
-
-_HOMES = {"Client": "client", "Config": "config", "Peer": "peer", "PeerdError": "errors"}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "clustree":
-        return import_module("peerd.clustree")
-    if name in _HOMES:
-        return getattr(import_module(f"peerd.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'peerd' has no attribute {name!r}")
+    from peerd.points.batch import Receipt
+    from peerd.runtime.status import Status
+else:
+    # A type checker that saw this would take any misspelt name for a real one.
+    def __getattr__(name: str) -> object:
+        if name == "clustree":
+            return import_module("peerd.clustree")
+        if name in _HOMES:
+            return getattr(import_module(f"peerd.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'peerd' has no attribute {name!r}")

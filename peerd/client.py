@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgpack
 import msgspec
@@ -23,12 +23,19 @@ from peerd.points.arrays import as_rows
 from peerd.points.batch import Receipt
 from peerd.points.packed import NIL, pack
 from peerd.points.tokens import check_token, read_token
-from peerd.runtime.address import LOOPBACK, UNIX, Address
+from peerd.runtime.address import HTTP_PORT, INGEST_PORT, LOOPBACK, UNIX, Address
 
 if TYPE_CHECKING:
-    from peerd.runtime.status import KMeansStatus, MeanStatus, Prediction, Status, ThresholdStatus, Tree
+    from peerd.runtime.status import (
+        KMeansStatus,
+        MeanStatus,
+        NetworkClusters,
+        Prediction,
+        Status,
+        ThresholdStatus,
+        Tree,
+    )
 
-INGEST_PORT, HTTP_PORT = 7401, 7402
 INGEST, HTTP = f"{LOOPBACK}:{INGEST_PORT}", f"{LOOPBACK}:{HTTP_PORT}"
 TIMEOUT = 30.0
 
@@ -99,6 +106,11 @@ class Client:
 
     def tree(self) -> "Tree":
         return cast("Tree", self._request("GET", "/tree", patience=limits.WAVE_SECONDS))
+
+    def clusters(self, k: int | None = None, horizon: float | None = None) -> "NetworkClusters":
+        """The whole network's micro-clusters in k groups: all of them, faded, or the last `horizon` seconds'."""
+        query = urlencode({name: value for name, value in (("k", k), ("horizon", horizon)) if value is not None})
+        return cast("NetworkClusters", self._request("GET", f"/clusters?{query}", patience=limits.WAVE_SECONDS))
 
     def predict(self, points: Any) -> "Prediction":
         """The id of each point's nearest centroid and its distance, or None for a bad point. Nothing is kept."""

@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from peerd import Config, Peer, PeerdError
+from peerd import Client, Config, Peer, PeerdError
 from peerd.core.node import Node
 from peerd.runtime.address import Address
 from tests.peers import FREE_PORTS, until
@@ -107,3 +107,19 @@ async def test_a_large_window_is_rebuilt_on_the_worker_thread(embed):
     peer.add(points)
     centers = [centroid["center"][0] for centroid in (await peer.rebuild())["kmeans"]["centroids"]]
     assert sorted(centers) == pytest.approx([0, 5, 10, 15], abs=0.05)
+
+
+async def test_asking_straight_after_the_first_points_gives_their_model(embed):
+    peer = await embed(tau="1h")
+    client = Client(http=peer.addresses["http"])
+    assert (await asyncio.to_thread(client.centroids))["state"] == "warming"
+    peer.add([[0, 0], [9, 9]])
+    model = await asyncio.to_thread(client.centroids)
+    assert sorted(centroid["center"] for centroid in model["centroids"]) == [[0, 0], [9, 9]]
+
+
+async def test_a_client_clusters_the_recent_past(embed):
+    peer = await embed(microclusters=True)
+    peer.add([[0, 0], [9, 9], [20, 0]])
+    found = await asyncio.to_thread(Client(http=peer.addresses["http"]).clusters, 3, 60)
+    assert (found["horizon"], len(found["centroids"])) == (60, 3)

@@ -13,9 +13,9 @@ from peerd.cli.files import file_options
 from peerd.cli.options import setting_options
 from peerd.cli.replaying import MOST_PEERS, files_argument, progress_bars, rate_option, read_streams
 from peerd.config.options import ModelOptions
-from peerd.config.values import UNITS
 from peerd.errors import ConfigError
 from peerd.points.files import ReadOptions
+from peerd.runtime.durations import UNITS
 
 MOST_SIMULATED = 64  # Traffic on a link hardly depends on the number of peers.
 

@@ -14,10 +14,10 @@ from peerd.cli.options import setting_options
 from peerd.cli.replaying import MOST_PEERS, files_argument, progress_bars, rate_option, read_streams
 from peerd.config import Config
 from peerd.config.options import ModelOptions
-from peerd.config.values import seconds
 from peerd.errors import ConfigError, PeerdError
 from peerd.points.files import ReadOptions
 from peerd.points.scales import standardize
+from peerd.runtime.durations import seconds
 from peerd.sim import baselines, workloads
 from peerd.sim.figures import ModelFigures, Run, ThresholdFigures
 from peerd.sim.meter import HEARTBEAT_BYTES

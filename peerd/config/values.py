@@ -12,8 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from peerd import limits
 from peerd.points.cells import number
 from peerd.runtime.address import HTTP_PORT, INGEST_PORT, PEER_PORT, UNIX, Address
-from peerd.runtime.durations import UNITS as UNITS
-from peerd.runtime.durations import seconds as seconds
+from peerd.runtime.durations import seconds
 
 MAX_SECONDS = 1e9  # Thirty years, and still within what a timer can count.
 

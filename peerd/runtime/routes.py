@@ -51,13 +51,13 @@ async def get_status(request: web.Request) -> web.Response:
 @routes.get("/mean")
 async def get_mean(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
-    return answer(status.mean_status(service.driver.snapshot().mean, service.scale))
+    return answer(status.mean_status((await service.modelled()).mean, service.scale))
 
 
 @routes.get("/centroids")
 async def get_centroids(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
-    if (view := service.driver.snapshot().kmeans) is None:
+    if (view := (await service.modelled()).kmeans) is None:
         raise Refusal(404, KMEANS_OFF)
     return answer(status.kmeans_status(view, service.scale))
 
@@ -100,7 +100,7 @@ async def get_microclusters(request: web.Request) -> web.Response:
 async def get_clusters(request: web.Request) -> web.Response:
     found = await request.app[SERVICE].clusters(whole_number(request, "k"), _horizon(request))
     if not found["peers"]:
-        raise Refusal(404, "no peer in this tree has micro-clusters ready; start peers with --microclusters")
+        raise Refusal(404, "no peer has micro-clusters ready; they need --microclusters, and a moment to compile")
     return answer(found)
 
 
@@ -138,7 +138,7 @@ async def post_points(request: web.Request) -> web.Response:
 @routes.post("/predict")
 async def post_predict(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
-    snapshot = service.driver.snapshot()
+    snapshot = await service.modelled()
     if snapshot.kmeans is None:
         raise Refusal(404, KMEANS_OFF)
     too_many = Refusal(

@@ -1,6 +1,7 @@
 """What a running peer can be asked, whether over HTTP or from Python. Routes find it as `request.app[SERVICE]`."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass, field
@@ -28,6 +29,7 @@ from peerd.wire.messages import Entry
 
 ASK_ATTEMPTS = 5  # With the pause below, more than a tree takes to heal.
 ASK_PAUSE_SECONDS = 0.5
+FIRST_MODEL_SECONDS = 3.0  # The root waits a second at most before it builds one.
 KMEANS_OFF = "the k-means monitor is off, since k is 0"
 MICROCLUSTERS_OFF = "this peer keeps no micro-clusters; start it with --microclusters"
 
@@ -91,6 +93,16 @@ class Service:
         why_alone = self.events.refusals() if snapshot.mean.state == "isolated" else []
         broken = [f"{failure}."] if self.microclusters and (failure := self.microclusters.failure) else []
         return [*snapshot.hints, *(f"There is {refusal}." for refusal in why_alone), *broken]
+
+    async def modelled(self) -> Snapshot:
+        """The state, once the first models are here if they are on their way: people send points and ask at once."""
+        deadline = time.monotonic() + FIRST_MODEL_SECONDS
+        while True:
+            snapshot = self.driver.snapshot()
+            built = snapshot.mean.model and (snapshot.kmeans is None or snapshot.kmeans.model)
+            if built or not snapshot.points or time.monotonic() >= deadline:
+                return snapshot
+            await asyncio.sleep(FIRST_MODEL_SECONDS / 100)
 
     async def rebuild(self) -> Status:
         if not await self.ask(AskRebuild):
