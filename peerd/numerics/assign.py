@@ -24,7 +24,7 @@ COST = -1  # The sum of squared distances.
 
 
 def squared_norms(rows: Floats) -> Floats:
-    norms: Floats = np.einsum("ij,ij->i", rows, rows)
+    norms: Floats = np.vecdot(rows, rows)
     return norms
 
 

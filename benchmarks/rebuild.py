@@ -1,0 +1,87 @@
+"""A first model over twelve peers beside central k-means, and how the work grows with ten times each size.
+
+The peers are real nodes with the real codec on the virtual clock, so all twelve share one thread, as the rival has one.
+Their time includes the mean's model, and every peer's first pass over its window under the new models.
+"""
+
+import json
+import subprocess
+import time
+import tracemalloc
+from contextlib import suppress
+
+import psutil
+from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
+
+from benchmarks.ingest import SHAPES
+from peerd.points.generate import Clusters
+from tests.core.harness import Cluster, cost
+from tests.peers import PEERD
+
+PEERS = 12
+USUAL = {"window": 2000, "dim": 16, "k": 8}
+
+
+def first_model(dim, k, window):
+    """The network once all hold a model, and the processor seconds that took. There are twice as many clusters as k."""
+    net = Cluster(PEERS, dim=dim, k=k, window=window)
+    net.run(2)
+    net.fill(lambda site, count: Clusters(dim, 2 * k, site=site).points(count, now=0))
+    began = time.process_time()
+    net.run_until(lambda: all(len(host.node.models) == 2 for host in net.hosts))
+    net.run(0.1)
+    return net, time.process_time() - began
+
+
+def against_central():
+    print(
+        "| (dimensions, k) | Window | peerd | `KMeans(n_init=10)` | Times faster | Cost ratio |\n" + "| --- " * 6 + "|"
+    )
+    for window in (2000, 20_000):
+        for dim, k in SHAPES if window == 2000 else SHAPES[:3]:
+            net, ours = first_model(dim, k, window)
+            points, began = net.points(), time.process_time()
+            central = KMeans(k, n_init=10, random_state=0).fit(points)
+            theirs, ratio = time.process_time() - began, cost(points, net.model().centers) / central.inertia_
+            print(f"| {dim, k} | {window:,} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f} | {ratio:.3f} |")
+
+
+def growth():
+    def measure(**sizes):
+        seconds = first_model(**sizes)[1]
+        tracemalloc.start()
+        first_model(**sizes)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return seconds, peak
+
+    print("\n| Ten times the | Time | Peak memory |\n| --- | --- | --- |")
+    usual = measure(**USUAL)
+    for name, size in USUAL.items():
+        larger = measure(**USUAL | {name: 10 * size})
+        print(f"| {name}, from {size:,} | {larger[0] / usual[0]:.1f}× | {larger[1] / usual[1]:.1f}× |")
+    few, many = demo(10), demo(100)
+    print(f"| real peers in `peerd demo --json`, from 10 | {many[0] / few[0]:.1f}× | {many[1] / few[1]:.1f}× |")
+
+
+def demo(peers):
+    """Seconds until all hold one model, and the most memory that they had together."""
+    began, peak = time.perf_counter(), 0
+    with psutil.Popen([*PEERD, "demo", "--json", "--peers", str(peers)], stdout=subprocess.PIPE) as process:
+        while True:
+            try:
+                statuses = json.loads(process.communicate(timeout=0.5)[0])
+                break
+            except subprocess.TimeoutExpired:
+                sizes = (child.as_dict(["memory_info"])["memory_info"] for child in process.children(recursive=True))
+                with suppress(psutil.Error):
+                    peak = max(peak, sum(size.rss for size in sizes if size))
+    assert len({status["kmeans"]["version"] for status in statuses}) == 1 and len(statuses) == peers
+    return time.perf_counter() - began, peak
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        against_central()
+        growth()
