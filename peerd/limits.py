@@ -14,12 +14,13 @@ MAX_WINDOW_VALUES = 1 << 29  # window × dimensions: 4 GiB of float64.
 MAX_SAMPLE_VALUES = 1 << 21  # sample × dimensions: 16 MiB, half a frame.
 MAX_NAME_CHARS = 256  # Names of peers, clusters and fields, and addresses, all travel in frames.
 MAX_ARRIVALS = 1024  # Arrival times kept for `max_age`, so a point leaves at most 0.1% of that age late.
+MAX_SECONDS = 1e9  # Of a setting: thirty years, and still within what a timer can count.
 
 # Ingest and HTTP
 MAX_LINE_BYTES = MIB  # A JSON object with MAX_DIM named fields fits.
 MAX_VALUE_BYTES = 16 * MIB  # One msgpack value, such as a batch. Larger batches are no faster.
 MAX_NESTING = 32  # Records are flat. This leaves room for metadata beside the fields.
-MAX_BODY_BYTES = 64 * MIB  # A request body that must be held whole: a JSON array, or the points to predict.
+MAX_BODY_BYTES = 64 * MIB  # Of the points to predict.
 MAX_PREDICTIONS = 1 << 22  # The answer is held whole, at over 20 bytes a record, and a record can take only 2.
 MAX_RECEIPT_ERRORS = 10  # Enough to see a pattern; the rest are counted.
 MAX_INGEST_CONNECTIONS = 2048  # Each may hold one unfinished line or value.
@@ -27,6 +28,8 @@ MAX_INGEST_BUFFERED_BYTES = 256 * MIB  # Unfinished lines and values over all co
 MAX_HTTP_CONNECTIONS = 512  # Dashboards, scrapers and senders together.
 MAX_EVENT_STREAMS = 64  # Each has a queue of its own.
 MAX_QUEUED_EVENTS = 256  # A reader this far behind is cut off, and can reconnect.
+MAX_TOKEN_CHARS = 4096  # It must fit an HTTP header.
+TURN_SECONDS = 0.0005  # One sender keeps the event loop for this long, and one batch more.
 TOKEN_SECONDS = 10.0  # A connection that has shown no token by then gives up its place.
 
 # The dashboard
@@ -58,3 +61,8 @@ WAVE_SECONDS = 60.0  # Beyond the time to notice a dead link; a slow job on a la
 MICROCLUSTERS_SECONDS = 50.0  # A question waits this long for the kernels to compile: less than a wave lasts.
 WAVES_IN_MIND = 1024  # Ids kept so that a peer that moves in mid-wave answers once.
 INLINE_WORK = 1 << 22  # Arithmetic steps, a few milliseconds' worth. More becomes a job on the worker thread.
+
+# Commands
+MAX_DEMO_PEERS = 256  # Each is a process of its own.
+MAX_SIMULATED_PEERS = 10_000  # Forming their tree takes minutes.
+MAX_GENERATED_VALUES = 1 << 28  # In a simulated workload: 2 GiB, which the truth holds a second time.

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from sklearn.cluster import KMeans
 
-from tests.peers import PEERD, peerd, wait_for
+from tests.peers import PEERD, peerd, request, wait_for
 
 
 def test_real_peers_end_on_one_model_of_their_files(tmp_path):
@@ -34,6 +34,18 @@ def test_real_peers_end_on_one_model_of_their_files(tmp_path):
     found = np.array([centroid["center"] for centroid in kmeans["centroids"]]) / divisors
     cost = np.square(pooled[:, None] - found).sum(axis=2).min(axis=1).sum()
     assert cost <= 1.1 * KMeans(4, n_init=10, random_state=0).fit(pooled).inertia_
+
+
+def test_it_says_which_fields_it_took_and_can_keep_microclusters(tmp_path):
+    (tmp_path / "a.csv").write_text("year,place,heat\n2020,a,1\n2020,a,3\n")
+    command = [*PEERD, "demo", tmp_path / "a.csv", "--microclusters"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            assert "the fields are year, heat;" in demo.stderr.readline()
+            address = demo.stdout.readline().split("/")[2]
+            assert request(address, "/dashboard/state")[1]["microclusters"] in ("loading", "ready")
+        finally:
+            demo.terminate()
 
 
 @pytest.mark.parametrize(("number", "exit_status"), [(signal.SIGINT, 0), (signal.SIGKILL, -signal.SIGKILL)])

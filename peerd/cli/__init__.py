@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -41,17 +43,29 @@ class Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(SUMMARIES.items()))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _short_errors(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        """Every error leaves as one or two lines, with the exit status of its kind."""
-        try:
+        with _short_errors(ctx):
             return super().invoke(ctx)
-        except click.UsageError as error:
-            path = (error.ctx or ctx).command_path
-            raise Misuse(f"{error.format_message()}\nSee `{path} --help`.") from error
-        except ConfigError as error:
-            raise Misuse(str(error)) from error
-        except PeerdError as error:
-            raise click.ClickException(str(error)) from error
+
+
+@contextmanager
+def _short_errors(ctx: click.Context) -> Iterator[None]:
+    """Every error leaves as one or two lines, with the exit status of its kind."""
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        path = (error.ctx or ctx).command_path
+        raise Misuse(f"{error.format_message()}\nSee `{path} --help`.") from error
+    except ConfigError as error:
+        raise Misuse(str(error)) from error
+    except PeerdError as error:
+        raise click.ClickException(str(error)) from error
 
 
 @click.group("peerd", cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

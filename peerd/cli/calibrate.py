@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
+from peerd import limits
 from peerd.calibrate.cost import LEAST_TAUS, Cost, as_peers, monthly
 from peerd.calibrate.suggest import Suggestion, add_threshold, suggest, within_bounds
-from peerd.cli.files import file_options
+from peerd.cli.files import FILE, file_options
 from peerd.cli.options import setting_options
-from peerd.cli.replaying import MOST_PEERS, files_argument, progress_bars, rate_option, read_streams
+from peerd.cli.replaying import progress_bars, rate_option, read_streams
 from peerd.config.options import ModelOptions
 from peerd.errors import ConfigError
 from peerd.points.files import ReadOptions
@@ -21,9 +22,14 @@ MOST_SIMULATED = 64  # Traffic on a link hardly depends on the number of peers.
 
 
 @click.command("calibrate")
-@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=files_argument)
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=FILE)
 @rate_option
-@click.option("--peers", type=click.IntRange(2, MOST_PEERS), metavar="N", help="Default: one a file, and at least 2.")
+@click.option(
+    "--peers",
+    type=click.IntRange(2, limits.MAX_SIMULATED_PEERS),
+    metavar="N",
+    help="Default: one a file, and at least 2.",
+)
 @click.option(
     "--standardize/--no-standardize", "scaled", default=True, help="Compute scale from the data. Default: yes."
 )

@@ -4,32 +4,33 @@ import json
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from peerd import limits
 from peerd.cli import render
-from peerd.cli.files import file_options, warn
+from peerd.cli.files import FILE, file_options, read_files
 from peerd.cli.options import setting_options
 from peerd.config import Config
-from peerd.config.options import ModelOptions
+from peerd.config.options import DemoOptions
 from peerd.demo import FREE_PORT, Demo, Site
 from peerd.errors import ConfigError
-from peerd.points.files import ReadOptions, open_files
+from peerd.points.files import ReadOptions
 from peerd.points.scales import standardize
+from peerd.runtime import compiler
 from peerd.runtime.address import Address
 from peerd.runtime.logs import printable
 
 PEERS = 5
 RATE = 200.0
-MOST_PEERS = 256  # Each is a process of its own.
 
 
 @click.command("demo")
-@click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True))
-@click.option("--peers", type=click.IntRange(1, MOST_PEERS), metavar="N", help=f"With no files. Default: {PEERS}.")
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=FILE)
+@click.option(
+    "--peers", type=click.IntRange(1, limits.MAX_DEMO_PEERS), metavar="N", help=f"With no files. Default: {PEERS}."
+)
 @click.option(
     "--rate",
     type=click.FloatRange(1e-3, 1e9),
@@ -42,7 +43,7 @@ MOST_PEERS = 256  # Each is a process of its own.
 @click.option("--standardize", "standardized", is_flag=True, help="Compute --scale from the data.")
 @click.option("--json", "as_json", is_flag=True, help="Feed to the end, wait for quiet, print every status, and exit.")
 @file_options
-@setting_options(ModelOptions)
+@setting_options(DemoOptions)
 def command(
     paths: tuple[str, ...],
     peers: int | None,
@@ -53,14 +54,14 @@ def command(
     standardized: bool,
     as_json: bool,
     reading: ReadOptions,
-    options: ModelOptions,
+    options: DemoOptions,
 ) -> None:
     """Start real peers on this machine and feed them: one for each FILE, or with clusters that shift now and then.
 
     Prints the dashboard's address and each new model, until Ctrl-C.
     """
-    if paths and (peers not in (None, len(paths)) or len(paths) > MOST_PEERS):
-        raise ConfigError(f"each file gets one peer, up to {MOST_PEERS}; leave out --peers")
+    if paths and (peers not in (None, len(paths)) or len(paths) > limits.MAX_DEMO_PEERS):
+        raise ConfigError(f"each file gets one peer, up to {limits.MAX_DEMO_PEERS}; leave out --peers")
     if standardized and options.scale:
         raise ConfigError("--standardize computes --scale. Set only one of the two.")
     if not Address.parse(http).loopback:
@@ -78,6 +79,9 @@ def command(
             if standardized:
                 scale = standardize(site.rows(0, site.length or config.window) for site in sites)
                 config = Config(**config.given(), scale=scale)
+            if config.microclusters:
+                click.echo("Loading the micro-cluster kernels. The first time, that takes some 20 s.", err=True)
+                compiler.fill_cache()  # Or each peer would compile them for itself.
             demo.start(config, [site.name for site in sites], http)
             first = demo.members[0].addresses
             click.echo(f"Dashboard: http://{first['http']}/", err=as_json)
@@ -107,16 +111,14 @@ def _feed_all(demo: Demo, sites: Sequence[Site], rate: float | None) -> None:
 
 
 def _recorded(
-    paths: Sequence[str], reading: ReadOptions, options: ModelOptions, rows: int | None
+    paths: Sequence[str], reading: ReadOptions, options: DemoOptions, rows: int | None
 ) -> tuple[Config, list[Site]]:
     sites: list[Site] = []
-    reading = replace(reading, fields=options.fields, missing=options.missing, bounds=options.bounds)
-    for file in open_files(paths, reading):
+    for file, points in read_files(paths, reading, options):
         if not sites:
             config = Config(**options.given() | {"fields": file.fields})
         name = Path(Path(file.name).name.removesuffix(".gz")).stem[: limits.MAX_NAME_CHARS]
-        sites.append(Site.recorded(name, file.read()[:rows]))
-        warn(file)
+        sites.append(Site.recorded(name, points[:rows]))
     return config, sites
 
 

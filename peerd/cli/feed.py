@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import click
 
-from peerd.cli.files import file_options, warn
+from peerd.cli.files import FILE, file_options, warn
 from peerd.client import INGEST, Sender, UnreachableError
 from peerd.errors import ConfigError, PeerdError
 from peerd.points import Rows
@@ -29,7 +29,7 @@ _CONFIRM_SECONDS = 0.2  # If the peer goes away, the fate of this much of the st
 
 
 @click.command("feed")
-@click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=FILE)
 @click.option("--to", default=INGEST, show_default=True, metavar="HOST:PORT", help="The ingest socket, or unix:PATH.")
 @click.option("--rate", type=float, metavar="ROWS", help="Rows a second. Default: all at once.")
 @click.option("--fields", multiple=True, metavar="NAME,...", help="Pick columns by name. Default: the peer's fields.")

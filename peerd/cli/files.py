@@ -1,25 +1,22 @@
-"""The options of every command that reads files.
-
-@click.command()
-@setting_options(ModelOptions)
-@file_options
-def command(options: ModelOptions, reading: ReadOptions) -> None:
-    for file in open_files(paths, replace(reading, fields=..., missing=..., bounds=...)):
-        points = file.read()
-        warn(file)
-"""
+"""What the commands that read files share: their options, and telling what was read."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from peerd.errors import ConfigError
+from peerd.points import Rows
 from peerd.points.cells import SPACES
 from peerd.points.columns import parse_columns
-from peerd.points.files import PointFile, ReadOptions
+from peerd.points.files import PointFile, ReadOptions, open_files
 
+if TYPE_CHECKING:  # `feed` starts sooner without pydantic.
+    from peerd.config.options import ModelOptions
+
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": SPACES, "spaces": SPACES, "pipe": "|"}
 
 
@@ -44,6 +41,19 @@ def file_options(callback: Callable[..., None]) -> Callable[..., None]:
         callback(reading=ReadOptions(columns=positions, separator=separator, decimal=decimal), **arguments)
 
     return gather
+
+
+def read_files(paths: Sequence[str], reading: ReadOptions, options: "ModelOptions") -> Iterator[tuple[PointFile, Rows]]:
+    """Each file with all its points."""
+    reading = replace(reading, fields=options.fields, missing=options.missing, bounds=options.bounds)
+    for file in open_files(paths, reading):
+        if options.dim not in (None, len(file.fields)):
+            raise ConfigError(
+                f"dim is {options.dim}, but the files have {len(file.fields)} fields. Pick some with --columns."
+            )
+        points = file.read()
+        warn(file)
+        yield file, points
 
 
 def warn(file: PointFile) -> None:

@@ -3,19 +3,16 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from fractions import Fraction
 
 import click
 
-from peerd.cli.files import warn
+from peerd.cli.files import read_files
 from peerd.config.options import ModelOptions
-from peerd.errors import ConfigError
 from peerd.numerics import Floats
-from peerd.points.files import ReadOptions, open_files
+from peerd.points.files import ReadOptions
 from peerd.sim.baselines.best import Progress
 
-MOST_PEERS = 10_000  # Forming their tree takes minutes.
 BAR_STEPS = 1000
 
 
@@ -28,7 +25,6 @@ def _rate(context: click.Context, parameter: click.Parameter, text: str) -> floa
     raise click.BadParameter(f"{text!r} is not rows a second from 1e-6 to 1e7; write it like 200, 0.5 or 1/60")
 
 
-files_argument = click.Path(exists=True, dir_okay=False, allow_dash=True)
 rate_option = click.option(
     "--rate",
     default="1",
@@ -42,16 +38,8 @@ def read_streams(
     paths: Sequence[str], reading: ReadOptions, options: ModelOptions
 ) -> tuple[tuple[str, ...], list[Floats]]:
     """The fields, and each file's points."""
-    reading = replace(reading, fields=options.fields, missing=options.missing, bounds=options.bounds)
-    streams = []
-    for file in open_files(paths, reading):
-        streams.append(file.read().astype(float, copy=False))
-        warn(file)
-    if options.dim not in (None, len(file.fields)):
-        raise ConfigError(
-            f"dim is {options.dim}, but the files have {len(file.fields)} fields. Pick some with --columns."
-        )
-    return file.fields, streams
+    files = list(read_files(paths, reading, options))
+    return files[0][0].fields, [points.astype(float, copy=False) for _, points in files]
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from typing import Any, get_args
 
 import click
 
+from peerd import limits
 from peerd.cli import render
-from peerd.cli.files import file_options
+from peerd.cli.files import FILE, file_options
 from peerd.cli.options import setting_options
-from peerd.cli.replaying import MOST_PEERS, files_argument, progress_bars, rate_option, read_streams
+from peerd.cli.replaying import progress_bars, rate_option, read_streams
 from peerd.config import Config
 from peerd.config.options import ModelOptions
 from peerd.errors import ConfigError, PeerdError
@@ -25,24 +26,30 @@ from peerd.sim.replay import replay
 from peerd.sim.scenario import Scenario, Shape
 from peerd.sim.workloads import Workload
 
-MOST_GENERATED_VALUES = 1 << 28  # 2 GiB, which the truth holds a second time.
 PICTURES = ".png", ".svg", ".pdf"
 BASELINES = {"paper": "the paper's", "periodic": "periodic", "central": "every point"}
 
 
-def _delay(text: str) -> float:
-    if (delay := float(seconds(text))) < 0:
-        raise ValueError("it cannot be negative")
+def _delay(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    try:
+        if (delay := float(seconds(text))) < 0:
+            raise ValueError("it cannot be negative")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
     return delay
 
 
 @click.command("simulate")
-@click.argument("paths", metavar="[FILE]...", nargs=-1, type=files_argument)
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=FILE)
 @click.option("--workload", type=click.Choice(list(workloads.GENERATED)), help="With no files. Default: steps.")
-@click.option("--peers", type=click.IntRange(1, MOST_PEERS), metavar="N", help="Of a workload. Default: its own.")
+@click.option(
+    "--peers", type=click.IntRange(1, limits.MAX_SIMULATED_PEERS), metavar="N", help="Of a workload. Default: its own."
+)
 @click.option("--rows", type=click.IntRange(1), metavar="N", help="Rows a peer, after those that fill its window.")
 @rate_option
-@click.option("--delay", type=_delay, default="250ms", metavar="TIME", help="Of each link, one way. Default: 250ms.")
+@click.option(
+    "--delay", callback=_delay, default="250ms", metavar="TIME", help="Of each link, one way. Default: 250ms."
+)
 @click.option("--tree", type=click.Choice(get_args(Shape)), default="formed", help="Default: formed, by the peers.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Fixes the run. Default: 0.")
 @click.option("--standardize", "standardized", is_flag=True, help="Compute --scale from the data.")
@@ -120,8 +127,8 @@ def _generated(name: str, peers: int | None, rows: int | None, seed: int, option
     size = workloads.size_of(name, **given, dim=options.dim or len(options.fields) or None)
     if name == "paper" and size.dim != 2:
         raise ConfigError("the paper's workload has two dimensions. For more, use --workload steps.")
-    if size.peers * (size.rows + size.window) * size.dim > MOST_GENERATED_VALUES:
-        raise ConfigError(f"peers × rows × dimensions must be at most {MOST_GENERATED_VALUES:,}. Lower --rows.")
+    if size.peers * (size.rows + size.window) * size.dim > limits.MAX_GENERATED_VALUES:
+        raise ConfigError(f"peers × rows × dimensions must be at most {limits.MAX_GENERATED_VALUES:,}. Lower --rows.")
     return workloads.generate(name, seed, **vars(size))
 
 

@@ -85,7 +85,7 @@ class Config(Options):
             raise ConfigError(f"fields: {listing(twice)} stands twice")
         for setting, values in (("scale", self.scale), ("reference", self.reference)):
             if values and len(values) != len(names):
-                raise ConfigError(f"{setting}: needs {len(names)} values, one for each field, and has {len(values)}")
+                raise ConfigError(f"{setting}: needs a value for each field ({listing(names)}), and has {len(values)}")
         if strange := sorted(self.bounds.keys() - set(names)):
             raise ConfigError(f"bounds: {strange[0]!r} is not one of the fields ({listing(names)})")
         for name, (low, high) in self.bounds.items():

@@ -77,7 +77,14 @@ class ModelOptions(BaseModel):
         return self.model_dump(exclude_unset=True)
 
 
-class Options(ModelOptions):
+class DemoOptions(ModelOptions):
+    """With those that need real peers, which `demo` has."""
+
+    microclusters: bool = setting(False, "", "Keep a ClusTree. Needs the `microclusters` extra.")
+    half_life: Interval = setting("1h", "TIME", "How fast micro-clusters forget.")
+
+
+class Options(DemoOptions):
     name: Name | None = setting(None, "TEXT", "A label for people. Default: the host name and port.")
     cluster: Name = setting("peerd", "TEXT", "Peers of another cluster are refused.")
     listen: Annotated[ListenAddress | None, Off] = setting(
@@ -106,8 +113,6 @@ class Options(ModelOptions):
     )
     state_dir: File | None = setting(None, "DIR", "Keeps the window and the models over a restart.")
     checkpoint_interval: Interval = setting("30s", "TIME", "How often the state directory is brought up to date.")
-    microclusters: bool = setting(False, "", "Keep a ClusTree. Needs the `microclusters` extra.")
-    half_life: Interval = setting("1h", "TIME", "How fast micro-clusters forget.")
     log_format: Literal["text", "json"] = setting("text", "text|json", "The form of the log on standard error.")
     log_level: Literal["debug", "info", "warning", "error"] = setting(
         "info", "debug|info|warning|error", "The least severe records to log."

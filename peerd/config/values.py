@@ -14,8 +14,6 @@ from peerd.points.cells import number
 from peerd.runtime.address import HTTP_PORT, INGEST_PORT, PEER_PORT, UNIX, Address
 from peerd.runtime.durations import seconds
 
-MAX_SECONDS = 1e9  # Thirty years, and still within what a timer can count.
-
 
 def items(value: Any) -> Any:
     """Commas or line ends part the items, and `@FILE` stands for that file's text.
@@ -82,8 +80,8 @@ def _reachable(port: int, text: str) -> str:
 Off = BeforeValidator(_none)
 Listed = BeforeValidator(items)
 
-Duration = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(seconds)]
-Interval = Annotated[float, Field(ge=0.001, le=MAX_SECONDS), BeforeValidator(seconds)]
+Duration = Annotated[float, Field(ge=0, le=limits.MAX_SECONDS), BeforeValidator(seconds)]
+Interval = Annotated[float, Field(ge=0.001, le=limits.MAX_SECONDS), BeforeValidator(seconds)]
 Name = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_CHARS)]
 Number = Annotated[float, Field(ge=-limits.MAX_VALUE, le=limits.MAX_VALUE)]
 Size = Annotated[float, Field(ge=limits.MIN_SCALE, le=limits.MAX_VALUE)]

@@ -56,7 +56,7 @@ class Source:
             self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             data = file.read1(_READ_BYTES)
-            decoder = codecs.getincrementaldecoder(_encoding(data))(errors="replace")
+            decoder = decoder_for(data)
             while data:
                 if text := decoder.decode(data).removeprefix("\ufeff"):
                     yield text.encode()
@@ -68,14 +68,14 @@ class Source:
                 data, self.paused = file.read1(_READ_BYTES), False
 
 
-def _encoding(head: bytes) -> str:
+def decoder_for(head: bytes) -> codecs.IncrementalDecoder:
     whole = head[: len(head) & ~1].rstrip(_NOT_ASCII)  # It must not end in the middle of a character.
     # Its scores are for prose, and on a table of numbers they can prefer Windows-1252 to valid UTF-8.
     matches = from_bytes(whole, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0\0" in str(match)[:1024]:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV or JSON Lines")
-    return match.encoding
+    return codecs.getincrementaldecoder(match.encoding)(errors="replace")
 
 
 def join_quoted(chunk: bytes) -> tuple[bytes, bytes]:

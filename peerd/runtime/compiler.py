@@ -21,7 +21,7 @@ class PeerTree(ClusTree):
     def compile() -> None:
         with _loading:
             if "peerd.clustree.kernels" not in sys.modules:
-                _fill_cache()
+                fill_cache()
             ClusTree.compile()
 
 
@@ -36,7 +36,7 @@ def load_and_freeze() -> None:
         gc.set_threshold(young, middle, old)
 
 
-def _fill_cache() -> None:
+def fill_cache() -> None:
     command, nowhere = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
     with suppress(OSError), subprocess.Popen(command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere) as child:
         child.wait()

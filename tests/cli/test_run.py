@@ -56,6 +56,12 @@ def test_a_signal_ends_a_peer_cleanly_with_clients_connected(launch):
         assert {record["level"] for record in peer.log()} == {"info"}
 
 
+def test_an_unknown_flag_before_the_command_is_two_lines_and_no_command_is_the_help():
+    result = peerd("--verbose", "run")
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 2)
+    assert peerd().stderr.startswith("Usage: peerd")
+
+
 def test_a_port_in_use_is_named_with_its_setting():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"

@@ -39,7 +39,7 @@ def test_a_list_may_be_a_file_as_an_editor_saves_it(tmp_path):
         ({"fields": "a,a"}, "twice"),
         ({"fields": "a,b,c"}, "dim is 2"),
         ({"fields": "@/no/such/file"}, "cannot read /no/such/file"),
-        ({"scale": "1"}, "needs 2 values"),
+        ({"scale": "1"}, "needs a value for each field"),
         ({"scale": "1,0"}, "scale: must be at least"),
         ({"bounds": "z=0:1"}, "'z' is not one of the fields"),
         ({"bounds": "x0=5:1"}, "no value"),
