@@ -15,17 +15,23 @@ import hmac
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
+from typing import TYPE_CHECKING
 
 import msgpack
 import msgspec
 import numpy as np
 
 from peerd.errors import InputError
+from peerd.points import upload
 from peerd.points.batch import Batch, Count, Fault, Receipt
 from peerd.points.lines import Lines
 from peerd.points.packed import PackedReader, is_msgpack
 from peerd.points.schema import Schema
 from peerd.points.text import TextReader
+
+if TYPE_CHECKING:
+    from peerd.points.reader import Reader
 
 _SLICE_BYTES = 1 << 16
 _SLICE_LINES = 4096
@@ -49,7 +55,8 @@ class Stream:
         self._first_line = True
         self._most = _SLICE_LINES  # Lines in the next batch.
         self._lines = Lines(documents=body)
-        self._text = TextReader(schema)
+        self._text: TextReader | Reader = TextReader(schema)
+        self._decoder: codecs.IncrementalDecoder | None = None  # Of a body that is read as a file.
         self._packed = PackedReader(schema)
 
     @property
@@ -65,6 +72,19 @@ class Stream:
     def feed(self, data: bytes) -> Iterator[Batch]:
         """The records that `data` completes. Each batch is counted as it is yielded. Use all before the next call."""
         return self._counted(self._read(data))
+
+    def feed_file(self, data: bytes, whole: bool) -> Iterator[Batch]:
+        """In place of the first `feed`, for a body that may be a saved table. The call itself is slow."""
+        head, rest = data[: upload.HEAD_BYTES], data[upload.HEAD_BYTES :]
+        try:
+            table = upload.open_table(head, whole and not rest, self.schema)
+        except InputError as error:
+            return iter([self.fail(str(error))])
+        if table is None:
+            return self.feed(data)
+        self._decoder, self._lines, reader = table
+        self._text, self._opening, self._first_line = reader, None, False
+        return self._counted(chain(self._read_lines(reader.first_rows), self._read(rest)))
 
     def end(self) -> Iterator[Batch]:
         """The sender has closed cleanly, so a last line needs no line end."""
@@ -112,6 +132,8 @@ class Stream:
         if self._binary:
             yield from self._packed.feed(data)
             return
+        if self._decoder:
+            data = self._decoder.decode(data).encode()
         for start in range(0, len(data), _SLICE_BYTES):
             yield from self._read_lines(self._lines.feed(data[start : start + _SLICE_BYTES]))
 
@@ -122,6 +144,8 @@ class Stream:
             raise InputError(_NO_TOKEN)
         self._packed.end()
         yield from self._read_lines(self._lines.end())
+        if not isinstance(self._text, TextReader):
+            yield self._text.end()
 
     def _read_lines(self, chunk: bytes) -> Iterator[Batch]:
         if chunk and self._first_line:  # It is often a header, and the lines after one are read in bulk.

@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp_sse import sse_response
 
 from peerd import limits
+from peerd.points import upload
 from peerd.points.batch import Batch
 from peerd.points.stream import Stream
 from peerd.runtime import status
@@ -20,8 +21,6 @@ from peerd.runtime.guard import Refusal
 from peerd.runtime.predict import Predictor
 from peerd.runtime.service import KMEANS_OFF, MICROCLUSTERS_OFF, SERVICE
 from peerd.runtime.threads import in_thread
-
-TURN_SECONDS = 0.0005
 
 routes = web.RouteTableDef()
 _bodies: WeakSet[Stream] = WeakSet()  # Those being read.
@@ -191,17 +190,26 @@ async def _batches(request: web.Request, stream: Stream) -> AsyncIterator[Batch]
     _bodies.add(stream)
     fair = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_HTTP_CONNECTIONS
     try:
-        ended, turn_ends = False, time.perf_counter() + TURN_SECONDS
+        ended, turn_ends = False, time.perf_counter() + limits.TURN_SECONDS
+        opening = bool(request.content_length)  # A body of no set length may be slow, so its lines wait for no others.
         while not (ended or stream.failure):
             # `readany` joins what has arrived. That copy pays only for a chunked body, whose pieces may be tiny.
             data = (await content.readchunk())[0] if request.content_length else await content.readany()
             ended = not data
-            for batch in stream.end() if ended else stream.feed(data):
+            if opening and upload.may_be_a_file(data, stream.schema.fields):
+                head = bytearray(data)
+                while len(head) < upload.HEAD_BYTES and (data := await content.readany()):
+                    head += data
+                batches = await in_thread(partial(stream.feed_file, bytes(head), content.at_eof()))
+            else:
+                batches = stream.end() if ended else stream.feed(data)
+            opening = False
+            for batch in batches:
                 if batch.records:
                     yield batch
                 if time.perf_counter() > turn_ends:
                     await asyncio.sleep(0)
-                    turn_ends = time.perf_counter() + TURN_SECONDS
+                    turn_ends = time.perf_counter() + limits.TURN_SECONDS
             if stream.buffered > fair and sum(body.buffered for body in _bodies) > limits.MAX_INGEST_BUFFERED_BYTES:
                 yield stream.fail("the peer holds too many unfinished bodies; send smaller ones")
     except web.RequestPayloadError:

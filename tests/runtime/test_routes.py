@@ -56,6 +56,41 @@ async def test_points_arrive_in_every_form(embed, body, headers):
     assert (await call(peer, "/rebuild", b""))[1]["mean"]["center"] == pytest.approx([2, 3])
 
 
+@pytest.mark.parametrize("repeats", [1, 20_000])
+@pytest.mark.parametrize(
+    ("head", "rows", "encoding"),
+    [
+        ("t°C;y\r\n", "1,5;2\r\n2,5;4\r\n", "cp1252"),
+        ("", "1,5;2\n2,5;4\n", "utf-8-sig"),
+        ("Readings\t\t\n\nplace\tY\tt°C\n", "a\t2\t1.5\nb\t4\t2.5\n", "utf-16"),
+        ("t°C,y,remark\n", '"1,5",2,"one\nline more"\n"2,5",4,\n', "utf-8"),
+    ],
+)
+async def test_a_body_may_be_a_table_as_a_spreadsheet_saves_it(embed, head, rows, encoding, repeats):
+    peer = await embed(fields="t°C,y")
+    code, receipt = await call(peer, "/points", (head + rows * repeats).rstrip().encode(encoding))
+    assert (code, receipt["accepted"], receipt["rejected"]) == (200, 2 * repeats, 0)
+    assert (await peer.rebuild())["mean"]["center"] == pytest.approx([2, 3])
+
+
+@pytest.mark.parametrize(
+    ("body", "accepted", "said"),
+    [
+        (b"site,x,y\na,1,2\nb,3,4\nTotal,4,6\n", 2, "totals"),
+        (b"x;y\n1;2\n-200;2\n", 1, "x is missing"),
+        (b"x;y\n955;1\n1.046;2\n", 0, "two ways"),
+        (b"x;secret\n1;2\n", 0, "lacks a field"),
+        (b"a,b\n1,2\n", 1, "neither a point nor a header"),
+        (b"oops\t,1\n1,2\n", 1, "x is not a number"),
+    ],
+)
+async def test_what_a_table_does_not_give_is_in_the_receipt(embed, body, accepted, said):
+    _, receipt = await call(await embed(fields="x,y", missing=[-200]), "/points", body)
+    assert (receipt["accepted"], receipt["rejected"]) == (accepted, 1)
+    assert said in receipt["errors"][0]["reason"]
+    assert "secret" not in str(receipt)
+
+
 async def test_a_body_with_no_point_is_refused(embed):
     peer = await embed()
     for body in (b"", b"1,nan\n1,2,3\n"):
