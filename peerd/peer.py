@@ -184,9 +184,10 @@ class Peer:
                     driving.cancel()
             if checkpoints:
                 await checkpoints.save(node)
-                if service.microclusters and not await service.microclusters.flush(0):
-                    log.info("the window is saved; waiting for the micro-cluster tree to take in its last points")
-                    await service.microclusters.flush(limits.MICROCLUSTERS_SECONDS)
+                if (
+                    tree := service.microclusters
+                ) and tree.ready:  # It may have been behind. If not, nothing is written.
+                    await tree.flush(limits.MICROCLUSTERS_SECONDS)
                     await checkpoints.save(node)
         log.info("stopped", extra={"details": {"type": "stopped"}})
 

@@ -26,7 +26,7 @@ from peerd.clustree.state import Arrays
 from peerd.core.inputs import Restore
 from peerd.core.node import Node
 from peerd.core.settings import Settings
-from peerd.errors import InputError, PeerdError
+from peerd.errors import PeerdError
 from peerd.model import Count, Fit, Length, Model, Positive, Reason, RuleName, Share, Terms, WallTime
 from peerd.numerics import Floats
 from peerd.numerics.window import Window
@@ -101,6 +101,8 @@ class Checkpoints:
             self._lock.acquire()
         except TimeoutError as error:
             raise PeerdError(f"another peer is using {directory}. Give each peer a --state-dir of its own.") from error
+        except FileExistsError as error:
+            raise PeerdError(f"cannot use {directory} as --state-dir: it is a file, not a directory") from error
         except OSError as error:
             raise PeerdError(f"cannot use {directory} as --state-dir: {error.strerror}") from error
 
@@ -113,12 +115,8 @@ class Checkpoints:
                 try:
                     with zipfile.ZipFile(file) as archive:
                         return self._read(archive)
-                except InputError as error:
-                    problem = f"is damaged ({error})"
-                except PeerdError as error:
-                    problem = str(error)
                 except Exception as error:  # Damage to an archive surfaces as almost any type.
-                    problem = f"is damaged ({error})"
+                    problem = str(error) if type(error) is PeerdError else f"is damaged ({error})"
             names = (self.path.with_name(f"checkpoint.set-aside-{number}.zip") for number in itertools.count(1))
             aside = self.path.rename(next(name for name in names if not name.exists()))
         except FileNotFoundError:
@@ -144,7 +142,7 @@ class Checkpoints:
                 failing = True
 
     async def save(self, node: Node) -> None:
-        """It does not wait for the compiler. Points that are still queued for the tree go into a later checkpoint."""
+        """It does not wait for the compiler. Points that do are saved beside the tree."""
         tree = self._microclusters
         settled = tree is None or await tree.flush(TREE_SECONDS if tree.ready else 0)
         if _mark(node) != self._saved:

@@ -4,11 +4,15 @@ A question waits until every point accepted before it is in the tree. If the tre
 """
 
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
+
 from peerd import limits
 from peerd.clustree import Feeder
+from peerd.clustree.layout import MEAN
 from peerd.clustree.state import Arrays
 from peerd.errors import ConfigError, InputError, PeerdError
 from peerd.numerics import Floats
@@ -18,6 +22,30 @@ from peerd.runtime.logs import log
 from peerd.runtime.threads import in_thread
 
 Found = tuple[Floats, Floats, Floats]  # Centres, weights and radii.
+Backlog = list[tuple[float, Floats]]  # Blocks of features, oldest first, each with the wall time at which it arrived.
+
+QUEUED, ARRIVALS = "queued", "queued_arrivals"  # A backlog among a checkpoint's arrays.
+
+
+class PeerFeeder(Feeder):
+    """What waits for the compiler can be saved and taken up again, so that a peer that stops need not wait too."""
+
+    def backlog(self) -> Backlog:
+        """Nothing once the kernels are loaded. Until then the tree is untouched, so no point is in both."""
+        offset = time.time() - time.monotonic()
+        with self._changed:
+            blocks = [] if self.ready else self._blocks
+            return [(block.arrived + offset, self._features(bytes(block.data))) for block in blocks]
+
+    def resume(self, backlog: Backlog) -> None:
+        """It must come before any `put`."""
+        with self._changed:
+            for arrived, features in backlog:
+                block = self._block_for(object(), features.nbytes)
+                block.arrived -= max(time.time() - arrived, 0)
+                block.data += features.tobytes()
+                self._bytes += features.nbytes
+            self._changed.notify_all()
 
 
 class Microclusterer:
@@ -25,6 +53,7 @@ class Microclusterer:
         self.failure: str | None = None
         self._scale = None if (scale == 1).all() else scale
         self._tree = PeerTree(len(scale), half_life)
+        self._backlog: Backlog = []  # From a checkpoint, until the start.
         self._started = False
 
     @property
@@ -37,12 +66,17 @@ class Microclusterer:
         tree = PeerTree.from_arrays(arrays, half_life=self._tree.half_life, resolution=self._tree.resolution)
         if tree.dim != self._tree.dim:
             raise InputError(f"its micro-clusters have {tree.dim} dimensions")
+        if QUEUED in arrays:
+            queued, arrivals = arrays[QUEUED].reshape(len(arrays[ARRIVALS]), MEAN + tree.dim), arrays[ARRIVALS]
+            self._backlog = [(float(arrived), queued[arrivals == arrived]) for arrived in np.unique(arrivals)]
         self._tree = tree
 
     def start(self) -> None:
         """Begins to load the kernels. That competes for the GIL, so it is left until the peer is up."""
         if not self._started:
-            self._feeder, self._started = Feeder(self._tree), True
+            self._feeder, self._started = PeerFeeder(self._tree), True
+            self._feeder.resume(self._backlog)
+            self._backlog = []
 
     def close(self) -> None:
         """The workers end by themselves, since they may be in the compiler."""
@@ -83,7 +117,12 @@ class Microclusterer:
         return found.centers, found.weights, found.radii
 
     def to_arrays(self) -> Arrays:
-        return self._tree.to_arrays()
+        """The tree, and the points that wait for its kernels."""
+        arrays = self._tree.to_arrays()
+        if backlog := self._feeder.backlog() if self._started else self._backlog:
+            arrays[QUEUED] = np.concatenate([features for _, features in backlog])
+            arrays[ARRIVALS] = np.concatenate([np.full(len(features), arrived) for arrived, features in backlog])
+        return arrays
 
     def _flush(self, seconds: float) -> bool:
         try:

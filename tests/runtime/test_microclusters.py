@@ -156,13 +156,11 @@ async def test_a_failed_tree_does_not_stop_ingest(embed, monkeypatch):
     assert "Micro-clustering has stopped" in peer.status()["hints"][0]
 
 
-async def test_the_checkpoint_keeps_the_tree_even_through_a_run_without_it(embed, compiler, tmp_path):
+async def test_the_checkpoint_keeps_the_tree_even_through_a_run_without_it(embed, tmp_path):
     peer = await embed(microclusters=True, state_dir=tmp_path, window=10)
     peer.add(around(OLD, 100))
-    peer.stop()
-    await until((tmp_path / "checkpoint.zip").exists)  # The window does not wait for the compiler.
-    compiler.set()
-    await peer.wait()
+    await peer.microclusters()
+    await peer.close()
 
     without = await embed(state_dir=tmp_path)
     without.add([[1, 2]])
@@ -171,6 +169,21 @@ async def test_the_checkpoint_keeps_the_tree_even_through_a_run_without_it(embed
     answer = await (await embed(microclusters=True, state_dir=tmp_path)).clusters(3, 3600)
     assert answer["weight"] == pytest.approx(300)
     assert gaps(OLD, answer).min(axis=1).max() < 0.5
+
+
+async def test_a_stop_does_not_wait_for_the_compiler_and_loses_no_point(embed, compiler, tmp_path):
+    for centers in (OLD, NEW):
+        peer = await embed(microclusters=True, state_dir=tmp_path, window=10)
+        shifted = time.monotonic()
+        peer.add(around(centers, 100))
+        await peer.close()
+        await asyncio.sleep(0.6 if centers is OLD else 0)
+    compiler.set()
+    for _ in range(2):  # The second finds them in the tree, and no longer beside it.
+        peer = await embed(microclusters=True, state_dir=tmp_path)
+        assert (await peer.clusters(6, 3600))["weight"] == pytest.approx(600)
+        assert all(each["center"][0] > 50 for each in await peer.microclusters(time.monotonic() - shifted))
+        await peer.close()
 
 
 async def test_a_checkpoint_with_a_broken_tree_is_set_aside(embed, tmp_path):
