@@ -27,6 +27,11 @@ Notice = dict[str, Any]
 MOVERS = 5  # Clusters and fields named in a model's event.
 RECENT = 100  # Events kept for a subscriber that asks for the past.
 INCIDENT_SECONDS = 300.0  # A refusal that comes back after so long is news again.
+UNREACHABLE_SECONDS = 5.0  # Peers that are started together begin to listen within this time of each other.
+
+
+class Unreachable(Refused):
+    """Nothing answers at an address. That is news only once it has lasted."""
 
 
 class Events:
@@ -37,6 +42,9 @@ class Events:
         self.recent: deque[Notice] = deque(maxlen=RECENT)
         self._queues: set[asyncio.Queue[Notice | None]] = set()
         self._refusals: dict[Refused, float] = {}  # When each was last seen, the latest last.
+        self._unreached: dict[
+            str, tuple[Refused, float]
+        ] = {}  # By address: the latest failure, and when the first was.
         self._published = 0
 
     @property
@@ -48,7 +56,9 @@ class Events:
         self.counts[(details["type"],)] += 1
         if isinstance(event, ModelInstalled):
             self.counts["model", event.monitor, event.model.reason] += 1
-        if isinstance(event, Refused) and not self._is_news(event):
+        if isinstance(event, NeighbourJoined):
+            self._unreached.clear()
+        if isinstance(event, Refused) and not (self._has_lasted(event) and self._is_news(event)):
             return
         self._published += 1
         notice = {"id": self._published, "time": timestamp(time.time(), "milliseconds"), **details}
@@ -79,7 +89,16 @@ class Events:
     def refusals(self) -> list[str]:
         """The latest few reasons why links could not be used."""
         since = time.monotonic() - INCIDENT_SECONDS
-        return [self._describe(event)["message"] for event, seen in self._refusals.items() if seen > since][-3:]
+        events = [event for event, seen in (*self._unreached.values(), *self._refusals.items()) if seen > since]
+        return [self._describe(event)["message"] for event in dict.fromkeys(events)][-3:]
+
+    def _has_lasted(self, event: Refused) -> bool:
+        if not isinstance(event, Unreachable):
+            return True
+        now = time.monotonic()
+        _, first = self._unreached.get(event.peer, (event, now))
+        self._unreached[event.peer] = event, first
+        return now - first >= UNREACHABLE_SECONDS
 
     def _is_news(self, event: Refused) -> bool:
         now = time.monotonic()

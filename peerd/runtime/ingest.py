@@ -22,13 +22,12 @@ from peerd.points.batch import Batch
 from peerd.points.schema import Schema
 from peerd.points.stream import Stream
 from peerd.runtime.address import UNIX, Address
-from peerd.runtime.sockets import cause, listen
+from peerd.runtime.sockets import bound, cause, listen
 
 log = logging.getLogger(__name__)
 
 _READ_BYTES = 1 << 20
 _ALL_READ_BYTES = 1 << 24  # What was read waits for further turns, so with many connections each reads less.
-_TURN_SECONDS = 0.0005
 _LINGER_SECONDS = 1.0  # Closing on unread bytes resets the connection, which can destroy a refusal's receipt.
 _DRAIN_SECONDS = 0.5  # At shutdown, for what has already arrived.
 _PROBE_SECONDS = 60  # Of silence, before TCP asks whether the sender's machine is still there.
@@ -58,9 +57,8 @@ class IngestServer:
         if address.startswith(UNIX):
             self._listener, self.address = _listen_unix(Path(address.removeprefix(UNIX))), address
         else:
-            place = Address.parse(address)
-            self._listener = await listen(place, "ingest", movable=movable)
-            self.address = str(place._replace(port=self._listener.getsockname()[1]))
+            self._listener = await listen(Address.parse(address), "ingest", movable=movable)
+            self.address = str(bound(self._listener))
         self._own(asyncio.create_task(self._accept(self._listener)))
 
     async def close(self) -> None:
@@ -172,7 +170,7 @@ class IngestServer:
 
     def _deliver(self, batches: Iterator[Batch]) -> Batch | None:
         """Pass batches on until one asks for a receipt or the turn is over, and return that one."""
-        deadline = time.perf_counter() + _TURN_SECONDS
+        deadline = time.perf_counter() + limits.TURN_SECONDS
         for batch in batches:
             if batch.rejects or len(batch.points):
                 self._sink(batch)

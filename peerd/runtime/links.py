@@ -19,6 +19,7 @@ from peerd.core.events import Refused
 from peerd.core.inputs import Closed, Congested, DialEnded, Input, Opened, Received, Receiving
 from peerd.errors import ConfigError, ProtocolError
 from peerd.runtime.address import Address
+from peerd.runtime.events import Unreachable
 from peerd.runtime.preamble import Preamble
 from peerd.runtime.sockets import Record, cause, resolve, socket_address
 from peerd.runtime.tls import Key
@@ -122,7 +123,7 @@ class Links:
 
     def _unreachable(self, address: str, reason: str) -> None:
         if address in self._configured:
-            self.refuse(Refused(address, f"{reason}; still trying"))
+            self.refuse(Unreachable(address, f"{reason}; still trying"))
 
     async def _open(
         self, sock: socket.socket, remote: Address, dialled: str | None = None, record: Record | None = None

@@ -1,5 +1,6 @@
 import json
 import logging
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -30,6 +31,22 @@ def test_a_refusal_is_told_once_an_incident_and_a_flood_is_only_counted(caplog, 
     monkeypatch.setattr(events, "INCIDENT_SECONDS", -1)
     source.publish(Refused("peer 0", "wrong key"))
     assert len(caplog.records) == limits.REFUSALS_IN_MIND + 1
+
+
+def test_a_peer_that_is_not_up_yet_is_a_hint_at_once_and_a_warning_once_it_lasts(caplog, monkeypatch):
+    source, absent = hub(), events.Unreachable("hub:7400", "connection refused")
+    for now, event, warnings in (
+        (0, absent, 0),
+        (1, absent, 0),
+        (2, NeighbourJoined("hub", "parent"), 0),
+        (60, absent, 0),
+        (70, absent, 1),
+        (80, absent, 1),
+    ):
+        monkeypatch.setattr(events, "time", SimpleNamespace(monotonic=lambda now=now: now, time=lambda: 0))
+        source.publish(event)
+        assert [record.levelname for record in caplog.records].count("WARNING") == warnings
+        assert len(source.refusals()) == (event is absent)
 
 
 def test_a_name_cannot_forge_a_log_line(caplog):
