@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 HEAD_BYTES = 1 << 17  # Enough to judge the encoding and the layout.
 
 _OWN_SEPARATORS = ";\t|"  # Unlike spaces, these show a table even with no header.
+_FORMATTED = (b'"', b"(", b"'", b" ", b"-,", b"-\r", b"-\n", b"\xa0", b"\xe2")  # As in 1'000, (5), 5- or −5.
 _FIRST_LINE = re.compile(rb"\s*([^\r\n]*)")
 
 
@@ -35,8 +36,10 @@ def may_be_a_file(head: bytes, fields: tuple[str, ...]) -> bool:
     row = match[1].decode(errors="replace").split(",")
     if len(row) != len(fields):
         return True
-    bare_header = len(row) > 1 and b'"' not in head and None not in locate(fields, row)
-    return not bare_header and any(cells.number(cell) is None for cell in row)
+    if len(row) > 1 and None not in locate(fields, row):  # Only the numbers under such a header could be unusual.
+        rows = match.string[match.end() :]
+        return any(mark in rows for mark in _FORMATTED)
+    return any(cells.number(cell) is None for cell in row)
 
 
 def open_table(head: bytes, whole: bool, schema: Schema) -> "tuple[codecs.IncrementalDecoder, Lines, Reader] | None":

@@ -61,6 +61,7 @@ async def test_points_arrive_in_every_form(embed, body, headers):
     ("head", "rows", "encoding"),
     [
         ("t°C;y\r\n", "1,5;2\r\n2,5;4\r\n", "cp1252"),
+        ("y,t°C\n", "8,5\n(2),1-\n", "utf-8"),
         ("", "1,5;2\n2,5;4\n", "utf-8-sig"),
         ("Readings\t\t\n\nplace\tY\tt°C\n", "a\t2\t1.5\nb\t4\t2.5\n", "utf-16"),
         ("t°C,y,remark\n", '"1,5",2,"one\nline more"\n"2,5",4,\n', "utf-8"),
