@@ -1,5 +1,6 @@
 """The `peerd` command. Each subcommand is the `command` of the module with its name, imported only when it runs."""
 
+import errno
 import os
 import signal
 import sys
@@ -66,6 +67,11 @@ def _short_errors(ctx: click.Context) -> Iterator[None]:
         raise Misuse(str(error)) from error
     except PeerdError as error:
         raise click.ClickException(str(error)) from error
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try again as it exits.
+        raise click.ClickException(f"cannot write the output: {error.strerror}") from error
 
 
 @click.group("peerd", cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -72,7 +72,7 @@ def command(
         raise click.UsageError("Give files or --generate, not both.")
     if count and not generate:
         raise click.UsageError("--count goes with --generate.")
-    if not generate and not paths and sys.stdin.isatty():
+    if not generate and not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("Give a file, pipe rows in, or use --generate.")
     # Text is never a reading, so only markers that are numbers need to be known.
     markers = tuple(value for item in _items(missing) if (value := number(item)) is not None)

@@ -67,6 +67,9 @@ class ModelOptions(BaseModel):
 
     def __init__(self, **settings: Any) -> None:
         refuse_unknown(settings, type(self))
+        for name, value in settings.items():
+            if isinstance(value, bool) and type(self).model_fields[name].annotation is not bool:
+                raise ConfigError(f"{name}: takes a value, not true or false")  # Pydantic would read 1 or 0.
         try:
             super().__init__(**settings)
         except ValidationError as error:

@@ -4,11 +4,12 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 
 from peerd.runtime.address import Address
-from tests.peers import FREE_PORTS, flags, free_address, peerd, wait_for
+from tests.peers import FREE_PORTS, PEERD, flags, free_address, peerd, wait_for
 
 
 def test_help_loads_no_heavy_library():
@@ -60,6 +61,12 @@ def test_an_unknown_flag_before_the_command_is_two_lines_and_no_command_is_the_h
     result = peerd("--verbose", "run")
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 2)
     assert peerd().stderr.startswith("Usage: peerd")
+
+
+def test_a_full_disk_under_the_output_is_one_line(tmp_path):
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([*PEERD, "keygen", tmp_path / "key"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (1, "Error: cannot write the output: No space left on device\n")
 
 
 def test_a_port_in_use_is_named_with_its_setting():

@@ -39,6 +39,7 @@ def test_a_list_may_be_a_file_as_an_editor_saves_it(tmp_path):
         ({"fields": "a,a"}, "twice"),
         ({"fields": "a,b,c"}, "dim is 2"),
         ({"fields": "@/no/such/file"}, "cannot read /no/such/file"),
+        ({"k": True}, "k: takes a value"),
         ({"scale": "1"}, "needs a value for each field"),
         ({"scale": "1,0"}, "scale: must be at least"),
         ({"bounds": "z=0:1"}, "'z' is not one of the fields"),
