@@ -200,7 +200,7 @@ class Node:
         if position.parent:
             monitor.saw_wave()
         if isinstance(question, messages.SumsQuestion):
-            return SumsWave(context, window, question, monitor.version, partial(monitor.counted, wave))
+            return SumsWave(context, window, question, monitor.version, partial(monitor.answered, wave))
         return SampleWave(context, window, question, monitor.version)
 
     def _ask(self, ask: inputs.Ask) -> None:

@@ -57,6 +57,39 @@ def test_a_change_is_noticed_and_mended_within_two_rebuilds(change, gap, k, seed
     assert all(after.ids[apart[row].argmin()] == before.ids[row] for row in stayed)
 
 
+def test_a_cluster_that_fades_out_among_its_neighbours_tails_gives_up_its_centroid():
+    rng, centers = np.random.default_rng(0), grid(4, 6)
+    net = Cluster(3, k=4)
+    for share in (0.03, 0):
+        net.fill(lambda _, count, share=share: blobs(rng, centers, count, shares=[share, *[(1 - share) / 3] * 3]))
+        net.settle()
+    assert net.model().reason == "vanished"
+    assert cost(net.points(), net.model().centers) <= 1.05 * central_cost(net.points(), 4)
+
+
+def test_a_rare_cluster_that_dwindles_by_chance_has_not_vanished():
+    rng = np.random.default_rng(0)
+    net = Cluster(2, k=2)
+    for rare in (10, 1):
+        net.fill(lambda _, count, rare=rare: np.vstack([blobs(rng, [[0, 0]], count), blobs(rng, [[99, 0]], rare)]))
+        net.settle()
+    assert net.model().version == 1
+
+
+@pytest.mark.parametrize("site", [0, 2], ids=["root", "leaf"])
+def test_a_small_cluster_goes_with_the_only_peer_that_held_it(site):
+    rng = np.random.default_rng(0)
+    net = Cluster(4, k=3)
+    net.fill(lambda _, count: blobs(rng, grid(2), count))
+    net.feed(net.hosts[site], blobs(rng, [[0, 50]], 100))
+    net.settle()
+    assert net.model().centers[:, 1].max() > 49
+    net.kill(net.hosts[site])
+    net.settle()
+    assert (net.model().reason, net.model().version) == ("vanished", 2)
+    assert net.model().centers[:, 1].max() < 2
+
+
 def test_an_id_that_has_gone_is_not_used_again():
     rng, seen = np.random.default_rng(0), []
     net = Cluster(3, k=2)
@@ -127,3 +160,58 @@ def test_peers_follow_the_roots_settings_and_say_so(own, roots):
     net.settle()
     assert [len(view.kmeans.model.ids) if view.kmeans else 0 for view in net.views()] == [roots] * 4
     assert f"This peer's k is {own}, but it follows the root's, which is {roots}." in net.views()[1].hints
+
+
+def restart(net, index):
+    """Replace a peer by a new process that has its checkpoint."""
+    old = net.hosts[index].node
+    net.kill(net.hosts[index])
+    host = net.add(old.settings)
+    net.hosts.insert(index, net.hosts.pop())
+    net.tell(host, inputs.Restore(old.window.recent(len(old.window)), old.window.ages(net.now), old.models))
+    return host
+
+
+@pytest.mark.parametrize("index", [0, 1, 2], ids=["root", "relay", "leaf"])
+def test_a_nudged_model_from_a_checkpoint_is_watched_as_closely_as_before(index):
+    rng, shift = np.random.default_rng(0), 0.0
+    net = Cluster(3, k=0, parents=[0, 1])
+    while net.sent["Nudge"] < 2 * 4:  # Four in a row, on both links.
+        if net.sent["Install"]:
+            net.sent.clear()
+        shift += 0.02
+        net.fill(lambda _, count, shift=shift: rng.normal(shift, 1, (count, 2)))
+        net.run(1.5)
+    net.settle()
+    before = net.model("mean")
+    host = restart(net, index)
+    net.settle()
+    assert net.model("mean").key == before.key
+    assert len(net.installs(host, "mean")) == 1
+    for step in (0.3, -0.6, 0.3):
+        shift += step
+        net.fill(lambda _, count, shift=shift: rng.normal(shift, 1, (count, 2)))
+        net.settle()
+        assert mean_error(net.points(), net.model("mean")) <= net.model("mean").epsilon
+
+
+def test_a_relay_restored_from_a_checkpoint_keeps_its_slack():
+    rng = np.random.default_rng(0)
+    net = Cluster(32, k=0, parents=[0, 1, *[2] * 29])
+    net.fill(lambda _, count: rng.normal(size=(count, 2)))
+    net.settle()
+    restart(net, 1)
+    net.settle()
+    net.sent.clear()
+    for _ in range(20):
+        net.feed(net.hosts[1], rng.normal(size=(100, 2)))
+        net.run(0.2)
+    assert net.talk() == 0
+
+
+def test_a_model_from_a_sample_alone_stands_on_unchanged_data():
+    rng = np.random.default_rng(0)
+    net = Cluster(4, k=3, refine=0, parents=[0, 1, 1])
+    net.fill(lambda _, count: blobs(rng, grid(3), count))
+    net.settle()
+    assert net.model().version <= 2

@@ -9,15 +9,15 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from peerd.core.bucket import Spell
 from peerd.core.context import Context
 from peerd.core.events import ModelInstalled
 from peerd.core.gauge import Gauge, OverallGauge, ViewGauge
 from peerd.core.ledger import Ledger
 from peerd.core.monitors.monitor import Monitor
+from peerd.core.monitors.witness import Witness
 from peerd.core.rebuild import nudge
 from peerd.core.rebuild.builder import Builder
-from peerd.core.rebuild.questions import Count
+from peerd.core.rebuild.questions import Answers
 from peerd.core.rules.rootward import Rootward
 from peerd.core.rules.rule import Rule
 from peerd.core.rules.symmetric import Symmetric
@@ -28,11 +28,10 @@ from peerd.core.waves import Waves
 from peerd.errors import ProtocolError
 from peerd.model import Model, Terms
 from peerd.numerics import Floats
-from peerd.numerics.assign import COUNT
 from peerd.numerics.window import Window
 from peerd.wire.messages import MEAN, Install, ModelMonitor, Nudge, RebuildQuestion
 
-COUNTS_IN_MIND = 4  # Sums waves whose answers are kept for a warm start. It names the last, but jobs may finish late.
+ANSWERS_IN_MIND = 4  # Sums waves kept for a warm start. A model names the last, but jobs may finish late.
 SYMMETRIC_ROUNDING = 1e-4
 
 
@@ -48,11 +47,9 @@ class ModelsMonitor(Monitor):
         self.reserve = 0.2
         self.builder = Builder(context, tree.position, waves, self)
         self._on = self.terms.k > 0
-        self._counts: dict[int, Count] = {}
-        self._witness: dict[Link | None, list[int]] = {}  # Who vouches that each cluster still has points.
-        self._witness_lost = False
-        self._vacancy = Spell()
-        self._stray = False
+        self._answers: dict[int, Answers] = {}
+        self._witness = Witness()
+        self._stray = False  # This peer holds a model that the root has yet to outbid.
         self._ask_at = math.inf
         self._rebuilding_until = -math.inf
 
@@ -77,10 +74,10 @@ class ModelsMonitor(Monitor):
     def saw_wave(self) -> None:
         self._rebuilding_until = self._context.now + 2.0
 
-    def counted(self, wave: int, count: Count) -> None:
-        self._counts[wave] = count
-        if len(self._counts) > COUNTS_IN_MIND:
-            del self._counts[next(iter(self._counts))]
+    def answered(self, wave: int, answers: Answers) -> None:
+        self._answers[wave] = answers
+        if len(self._answers) > ANSWERS_IN_MIND:
+            del self._answers[next(iter(self._answers))]
 
     def follow(self, message: Install | Nudge) -> None:
         """Take a model from the parent."""
@@ -95,9 +92,15 @@ class ModelsMonitor(Monitor):
         offered = message.nudged or message.base
         if offered and message.base and offered.version > self.version:
             self.install(message)
-        elif offered and self.model and self.rule and offered.key == self.model.key:
+        elif offered and message.base and self.model and offered.key == self.model.key:
+            assert self.base and self.rule
             self._stray = False
-            self.rule.open(uplink, None)
+            if (message.base.key, message.reserve) == (self.base.key, self.reserve):
+                self.rule.open(uplink, None)
+            else:
+                # A checkpoint keeps only the model. Both ends must read a ledger about the same base.
+                self._check(message)
+                self._begin(message, None)
         else:
             if self.rule:
                 self.rule.close(uplink.link)
@@ -107,31 +110,10 @@ class ModelsMonitor(Monitor):
 
     def install(self, message: Install) -> None:
         """Start on a model that waves built, and pass it on."""
-        base, model = message.base, message.nudged or message.base
-        assert base and model
-        for each in (base, model):
-            each.check(self._window.dim, len(base.ids))
-        count = None if message.wave is None else self._counts.get(message.wave)
-        if message.wave is not None and (count is None or count.centers.shape != base.centers.shape):
-            raise ProtocolError("a model names a wave that this peer did not answer")
-        if max(message.witness, default=-1) >= (len(base.ids) if count else 0):
-            raise ProtocolError("a model names a cluster that it does not have")
-
-        self.base, self.based_at, self.reserve = base, self._context.now, message.reserve
-        self._stray, self._witness_lost, self._vacancy = False, False, Spell()
-        self._witness = count.witnesses(message.witness, self._ledgers) if count else {}
-        self._counts.clear()
-        rule = self._rule(base, model)
-        self._take(model, rule)
-
-        def start(source: Link | None) -> tuple[Floats, int] | None:
-            answer = count.answer_of(source, model.centers) if count else None
-            return (rule.gauge.vectors(answer[0]), answer[1]) if answer else None
-
-        if self._position.parent:
-            rule.open(self._ledgers[self._position.parent], start(None))
-        for ledger in self._child_ledgers():
-            self._start_child(ledger, message.wave, start(ledger.link))
+        answers = self._check(message)
+        self._answers.clear()
+        self._stray, self._witness = False, Witness(message.witness, answers, self._ledgers)
+        self._begin(message, answers)
 
     def nudge(self, message: Nudge) -> None:
         """Move the model a little, and pass that on. The ledgers stand."""
@@ -145,7 +127,7 @@ class ModelsMonitor(Monitor):
 
     def detached(self, link: Link) -> None:
         super().detached(link)
-        self._witness_lost |= bool(self._witness.pop(link, None))
+        self._witness.detached(link)
         if self._position.parent is None:
             self._stray, self._rebuilding_until = False, -math.inf
 
@@ -158,6 +140,36 @@ class ModelsMonitor(Monitor):
         if self._position.parent or not self._on:
             self.builder.stand_down()
 
+    def _check(self, message: Install) -> Answers | None:
+        """Raise ProtocolError unless the message makes sense. Returns the answers to the wave that it names."""
+        base = message.base
+        assert base
+        for model in (base, message.nudged or base):
+            model.check(self._window.dim, len(base.ids))
+        answers = None if message.wave is None else self._answers.get(message.wave)
+        if message.wave is not None and (answers is None or answers.centers.shape != base.centers.shape):
+            raise ProtocolError("a model names a wave that this peer did not answer")
+        if max(message.witness, default=-1) >= (len(base.ids) if answers else 0):
+            raise ProtocolError("a model names a cluster that it does not have")
+        return answers
+
+    def _begin(self, message: Install, answers: Answers | None) -> None:
+        """Start every link's ledger afresh: from the wave's answers where it has one, else from zero."""
+        base, model = message.base, message.nudged or message.base
+        assert base and model
+        self.base, self.based_at, self.reserve = base, self._context.now, message.reserve
+        rule = self._rule(base, model)
+        self._take(model, rule)
+
+        def start(source: Link | None) -> tuple[Floats, int] | None:
+            answer = answers.of(source, model.centers) if answers else None
+            return (rule.gauge.vectors(answer[0]), answer[1]) if answer else None
+
+        if self._position.parent:
+            rule.open(self._ledgers[self._position.parent], start(None))
+        for ledger in self._child_ledgers():
+            self._start_child(ledger, message.wave, start(ledger.link))
+
     def _rule(self, base: Model, model: Model) -> Rule:
         terms = base.terms
         gauge = Gauge(model.centers, model.epsilon)
@@ -168,13 +180,14 @@ class ModelsMonitor(Monitor):
         return Rootward(self._context, self._tree, self.number, gauge, self.reserve)
 
     def _take(self, model: Model, rule: Rule) -> None:
-        self._context.effects.append(ModelInstalled(self.name, model, self.model))
+        if model.version > self.version:
+            self._context.effects.append(ModelInstalled(self.name, model, self.model))
         self.model, self._rebuilding_until = model, -math.inf
         self._use(rule)
 
     def _start_child(self, ledger: Ledger, wave: int | None = None, start: tuple[Floats, int] | None = None) -> None:
         ledger.next_epoch()
-        witness = tuple(self._witness.get(ledger.link, ()))
+        witness = self._witness.rows_of(ledger.link)
         nudged = None if self.model is self.base else self.model
         message = Install(self.number, self.base, self.reserve, wave if start else None, witness, nudged)
         self._tree.links.send(ledger.link, message)
@@ -196,12 +209,10 @@ class ModelsMonitor(Monitor):
         self.wake()
 
     def _watch_clusters(self) -> float:
-        """A small cluster can vanish without moving the average by ε, so the peer that held most of it keeps watch."""
-        rows, table, now = self._witness.get(None), self._table, self._context.now
-        vacant = self._witness_lost or bool(rows and table is not None and not all(table.item(j, COUNT) for j in rows))
-        due = self._vacancy.note(vacant, now) + self._context.settings.tau
+        now = self._context.now
+        due = self._witness.vacant_since(self._table, self._position.parent is None, now) + self._context.settings.tau
         if now < due:
             return due
-        self._witness, self._witness_lost = {}, False
+        self._witness = Witness()
         self._waves.start(RebuildQuestion(self.number, "vanished"), lambda wave, result: None)
         return math.inf

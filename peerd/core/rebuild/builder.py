@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -49,12 +51,24 @@ class Subject(Protocol):
 Waiter = tuple[Reason, Callable[[Rebuilt | None], None]]
 
 
+@dataclass(frozen=True, slots=True)
+class _Run:
+    """A rebuild by waves that is under way."""
+
+    recipe: Recipe
+    reason: Reason
+    misfit: float
+    previous: Model | None  # Its ids live on.
+    known: list[Model]  # The new version must be above all of these.
+    routine: bool
+    waiters: list[Waiter]
+
+
 class Builder:
     def __init__(self, context: Context, position: Position, waves: Waves, subject: Subject) -> None:
         self._context, self._position, self._waves, self._subject = context, position, waves, subject
-        self._recipe: Recipe | None = None
+        self._run: _Run | None = None
         self._waiters: list[Waiter] = []  # For the next rebuild.
-        self._served: list[Waiter] = []  # For the one under way.
         self._strays: list[Model] = []
         self._pending = Spell()
         self._last = -math.inf
@@ -65,7 +79,7 @@ class Builder:
 
     @property
     def running(self) -> bool:
-        return self._recipe is not None
+        return self._run is not None
 
     def ask(self, question: RebuildQuestion, done: Callable[[Rebuilt | None], None]) -> None:
         subject, stray = self._subject, question.stray
@@ -79,8 +93,8 @@ class Builder:
 
     def stand_down(self) -> None:
         """This peer is no longer the root."""
-        waiters = self._served + self._waiters
-        self._recipe, self._served, self._waiters, self._strays = None, [], [], []
+        waiters = (self._run.waiters if self._run else []) + self._waiters
+        self._run, self._waiters, self._strays = None, [], []
         self._pending, self.waiting = Spell(), False
         for _, done in waiters:
             done(None)
@@ -173,62 +187,57 @@ class Builder:
         return Plan(subject.number, subject.terms, start, shape, self._counted, thorough, epsilon, routine)
 
     def _start(self, reason: Reason) -> None:
-        misfit = self._misfit()
-        self._served, self._waiters, strays, self._strays = self._waiters, [], self._strays, []
-        self._counted = self._position.census.points
+        misfit, self._counted = self._misfit(), self._position.census.points
         # After a merge, the ids that most peers know live on.
-        known = [model for model in (self._subject.model, *strays) if model]
+        known = [model for model in (self._subject.model, *self._strays) if model]
         previous = max(known, key=lambda model: (model.peers, model.version), default=None)
         plan = self._plan(reason, previous, misfit)
-        recipe = self._recipe = rebuild(plan, self._context.settings, self._context.job_rng())
+        recipe = rebuild(plan, self._context.settings, self._context.job_rng())
+        self._run = _Run(recipe, reason, misfit, previous, known, plan.routine, self._waiters)
+        self._waiters, self._strays = [], []
+        self._advance(self._run, None)
 
-        def advance(result: Any) -> None:
-            if recipe is not self._recipe:
-                return
-            try:
-                step = recipe.send(result)
-            except StopIteration as stop:
-                self._finish(stop.value, reason, misfit, previous, known, plan.routine)
-                return
-            if isinstance(step, Job):
-                self._context.compute(step.work, step.run, advance)
-            else:
-                self._waves.start(step, lambda wave, answer: advance((wave, answer)))
+    def _advance(self, run: _Run, result: Any) -> None:
+        if run is not self._run:
+            return
+        try:
+            step = run.recipe.send(result)
+        except StopIteration as stop:
+            self._finish(run, stop.value)
+            return
+        if isinstance(step, Job):
+            self._context.compute(step.work, step.run, partial(self._advance, run))
+        else:
+            self._waves.start(step, lambda wave, answer: self._advance(run, (wave, answer)))
 
-        advance(None)
-
-    def _finish(
-        self,
-        outcome: Outcome | None,
-        reason: Reason,
-        misfit: float,
-        previous: Model | None,
-        known: list[Model],
-        routine: bool,
-    ) -> None:
-        subject, context = self._subject, self._context
+    def _finish(self, run: _Run, outcome: Outcome | None) -> None:
+        subject = self._subject
         if outcome:
-            why = reason if previous else "first"
-            model = outcome.model(subject.terms, previous, known, context.id, context.wall, why, misfit)
-            if outcome.searched or not (course := self._own_course()):
-                course = Course(model)
-            self._course, course.base = course, model.key
-            # Ledgers that start from zero take time to fill, and until then there is a false alert. In a tree too deep
-            # for τ, each rebuild would start that over, so rebuilds that change little are spaced ever further apart.
-            cold = reason == "drift" and outcome.wave is None
-            futile = cold and previous and Centroids(previous.centers).nearest(model.centers)[1].max() < model.epsilon
-            self._futile = min(self._futile + 1, MOST_FUTILE) if futile else 0
-            watched = tuple(range(len(model.ids))) if outcome.wave is not None and len(model.ids) > 1 else ()
-            reserve = BUSY_RESERVE if routine and reason != "refresh" else QUIET_RESERVE
-            subject.install(Install(subject.number, model, reserve, outcome.wave, watched))
-        elif previous and any(waiter[0] == "merge" for waiter in self._served):
+            self._install(run, outcome)
+        elif run.previous and any(reason == "merge" for reason, _ in run.waiters):
             # There is nothing to build from, but all should still hold one model.
-            version = 1 + max(model.version for model in known)
-            subject.install(Install(subject.number, replace(previous, version=version, builder=context.id)))
-        self._recipe, served, self._served = None, self._served, []
+            version = 1 + max(model.version for model in run.known)
+            subject.install(Install(subject.number, replace(run.previous, version=version, builder=self._context.id)))
+        self._run = None
         subject.wake()
-        for _, done in served:
+        for _, done in run.waiters:
             done(Rebuilt(outcome is not None))
+
+    def _install(self, run: _Run, outcome: Outcome) -> None:
+        subject, context, previous = self._subject, self._context, run.previous
+        reason = run.reason if previous else "first"
+        model = outcome.model(subject.terms, previous, run.known, context.id, context.wall, reason, run.misfit)
+        if outcome.searched or not (course := self._own_course()):
+            course = Course(model)
+        self._course, course.base = course, model.key
+        # Ledgers that start from zero take time to fill, and until then there is a false alert. In a tree too deep for
+        # τ, each rebuild would start that over, so rebuilds that change little are spaced ever further apart.
+        cold = reason == "drift" and outcome.wave is None
+        futile = cold and previous and Centroids(previous.centers).nearest(model.centers)[1].max() < model.epsilon
+        self._futile = min(self._futile + 1, MOST_FUTILE) if futile else 0
+        watched = tuple(range(len(model.ids))) if outcome.wave is not None and len(model.ids) > 1 else ()
+        reserve = BUSY_RESERVE if run.routine and reason != "refresh" else QUIET_RESERVE
+        subject.install(Install(subject.number, model, reserve, outcome.wave, watched))
 
 
 class RebuildWave:

@@ -12,6 +12,7 @@ from peerd.numerics.assign import COUNT, DISTANCE, steps
 
 SEARCH_TRAVEL = 1.5  # In radii.
 RESHAPED = 0.15  # The change in the radius, as a share of it.
+STARVED = 0.2  # Of a cluster's former share.
 LEAD = 0.8
 
 
@@ -48,6 +49,6 @@ def reshaped(shape: Model, table: Floats) -> bool:
         return True
     before = counts * shape.radii
     spread, whole = table[:, DISTANCE] - before, shape.radius * counts.sum()
-    starved = counts <= 0.2 * shape.shares * counts.sum()
+    starved = counts <= STARVED * shape.shares * counts.sum()
     split = (spread > 0.5 * before) & (spread > 0.01 * whole)
     return bool(abs(spread.sum()) > RESHAPED * whole or starved.any() or split.any())

@@ -1,7 +1,7 @@
 """How a peer answers the two waves of a rebuild: sums for given centroids, and a sample."""
 
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,26 +28,17 @@ def table_of(sums: Sums) -> Floats:
 
 
 @dataclass(frozen=True, slots=True)
-class Count:
+class Answers:
     """A sums wave as this peer saw it: the answers that came in, and the one that went out."""
 
     centers: Floats
     parts: dict[Link | None, Sums]
     total: Sums
 
-    def answer_of(self, child: Link | None, centers: Floats) -> tuple[Floats, int] | None:
+    def of(self, child: Link | None, centers: Floats) -> tuple[Floats, int] | None:
         """A child's sums, or with None this subtree's, moved to `centers`; and how many peers they cover."""
         sums = self.total if child is None else self.parts.get(child)
         return None if sums is None else (moved(table_of(sums), centers - self.centers), sums.peers)
-
-    def witnesses(self, rows: Sequence[int], connected: Container[Link]) -> dict[Link | None, list[int]]:
-        """Hand each cluster to whichever of this peer (None) and its children held most of it, peer for peer."""
-        parts = {source: sums for source, sums in self.parts.items() if source is None or source in connected}
-        duties: dict[Link | None, list[int]] = {}
-        for row in rows:
-            density = {source: sums.counts[row] / max(sums.peers, 1) for source, sums in parts.items()}
-            duties.setdefault(max(density, key=density.__getitem__, default=None), []).append(row)
-        return duties
 
 
 class SumsWave:
@@ -56,7 +47,7 @@ class SumsWave:
     kind = Sums
 
     def __init__(
-        self, context: Context, window: Window, question: SumsQuestion, version: int, keep: Callable[[Count], None]
+        self, context: Context, window: Window, question: SumsQuestion, version: int, keep: Callable[[Answers], None]
     ) -> None:
         self._context, self._window, self._version, self._keep = context, window, version, keep
         self._tolerance = question.tolerance
@@ -80,7 +71,7 @@ class SumsWave:
     def merge(self, parts: dict[Link | None, Sums], done: Callable[[Sums], None]) -> None:
         table = np.sum([table_of(part) for part in parts.values()], axis=0)
         total = _sums(table, *_heads(list(parts.values())), self._tolerance)
-        self._keep(Count(self._centers, parts, total))
+        self._keep(Answers(self._centers, parts, total))
         done(total)
 
 

@@ -19,6 +19,7 @@ from peerd.wire.messages import ModelMonitor, Question, SampleQuestion, SumsQues
 
 CLOSE = 0.4  # Of ε. Lloyd steps go on until one is shorter than this...
 VERY_CLOSE = 0.02  # ...or than this, for a first model or on request.
+UNIFORM_DRAWS = 256  # For each centroid. A model from a sample alone is then off by about a tenth of its radius.
 SPARE_WAVES = 8  # Beyond `refine`, while a step is longer than the radius. Each gains at least three digits.
 
 
@@ -83,10 +84,6 @@ class Outcome:
 Recipe = Generator[Question | Job, Any, Outcome | None]
 
 
-def sample_size(settings: Settings, k: int) -> int:
-    return min(settings.sample or max(32 * k, 128), limits.MAX_SAMPLE_VALUES // settings.dim)
-
-
 def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Recipe:
     """None if no window holds a point."""
     k = plan.terms.k
@@ -142,9 +139,9 @@ def summary(table: Floats) -> tuple[Floats, Floats]:
 def _sample(
     plan: Plan, settings: Settings, uniform: bool
 ) -> Generator[Question | Job, Any, tuple[Floats, Floats, int, int] | None]:
-    size = sample_size(settings, plan.terms.k)
-    if plan.thorough and settings.sample is None:
-        size = min(3 * size, limits.MAX_SAMPLE_VALUES // settings.dim)
+    k = plan.terms.k
+    size = max(UNIFORM_DRAWS * k, 1000) if uniform else max(32 * k, 128) * (3 if plan.thorough else 1)
+    size = min(settings.sample or size, limits.MAX_SAMPLE_VALUES // settings.dim)
     tolerance = plan.epsilon * (0.1 if plan.routine else 1e-4)
     _, sample = yield SampleQuestion(plan.monitor, size, plan.points, uniform, tolerance)
     if sample is None or not len(sample.points):
