@@ -1,6 +1,6 @@
 """Traffic at a known error, against the paper's algorithm, periodic recomputation and sending every point.
 
-    python -m benchmarks.traffic DATA [--only beijing,steps] [--keep /tmp/traffic]
+    python -m benchmarks.traffic DATA [--only beijing,steps] [--keep FOLDER]
 
 DATA holds the folders `beijing` and `smart-building`, with a file for each site.
 """

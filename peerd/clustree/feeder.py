@@ -27,6 +27,8 @@ KEPT = 1 / 8  # The share of a block's points that thinning leaves.
 PAUSE = 0.02  # Seconds that an idle worker lets points gather. Each batch costs the caller's thread the GIL.
 EXACT_WORK = 1 << 24  # Points × dimensions × micro-clusters that an exact search gets through in a few milliseconds.
 
+Backlog = list[tuple[float, Features]]  # Blocks of features, oldest first, each with the wall time at which it arrived.
+
 
 @dataclass(eq=False)
 class _Block:
@@ -98,6 +100,26 @@ class Feeder:
 
         with self._changed:
             return self._changed.wait_for(done, timeout)
+
+    def backlog(self) -> Backlog:
+        """What waits for the compiler, to be saved by a program that stops before it is done.
+
+        Nothing once the kernels are loaded. Until then the tree is untouched, so no point is in both.
+        """
+        offset = time.time() - time.monotonic()
+        with self._changed:
+            blocks = [] if self.ready else self._blocks
+            return [(block.arrived + offset, self._features(bytes(block.data))) for block in blocks]
+
+    def resume(self, backlog: Backlog) -> None:
+        """Take up a saved backlog, before any `put`."""
+        with self._changed:
+            for arrived, features in backlog:
+                block = self._block_for(object(), features.nbytes)
+                block.arrived -= max(time.time() - arrived, 0)
+                block.data += features.tobytes()
+                self._bytes += features.nbytes
+            self._changed.notify_all()
 
     def close(self) -> None:
         """Insert what is queued, and end the workers."""

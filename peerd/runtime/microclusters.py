@@ -4,7 +4,6 @@ A question waits until every point accepted before it is in the tree. If the tre
 """
 
 import threading
-import time
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from peerd import limits
 from peerd.clustree import Feeder
+from peerd.clustree.feeder import Backlog
 from peerd.clustree.layout import MEAN
 from peerd.clustree.state import Arrays
 from peerd.errors import ConfigError, InputError, PeerdError
@@ -22,30 +22,8 @@ from peerd.runtime.logs import log
 from peerd.runtime.threads import in_thread
 
 Found = tuple[Floats, Floats, Floats]  # Centres, weights and radii.
-Backlog = list[tuple[float, Floats]]  # Blocks of features, oldest first, each with the wall time at which it arrived.
 
 QUEUED, ARRIVALS = "queued", "queued_arrivals"  # A backlog among a checkpoint's arrays.
-
-
-class PeerFeeder(Feeder):
-    """What waits for the compiler can be saved and taken up again, so that a peer that stops need not wait too."""
-
-    def backlog(self) -> Backlog:
-        """Nothing once the kernels are loaded. Until then the tree is untouched, so no point is in both."""
-        offset = time.time() - time.monotonic()
-        with self._changed:
-            blocks = [] if self.ready else self._blocks
-            return [(block.arrived + offset, self._features(bytes(block.data))) for block in blocks]
-
-    def resume(self, backlog: Backlog) -> None:
-        """It must come before any `put`."""
-        with self._changed:
-            for arrived, features in backlog:
-                block = self._block_for(object(), features.nbytes)
-                block.arrived -= max(time.time() - arrived, 0)
-                block.data += features.tobytes()
-                self._bytes += features.nbytes
-            self._changed.notify_all()
 
 
 class Microclusterer:
@@ -74,7 +52,7 @@ class Microclusterer:
     def start(self) -> None:
         """Begins to load the kernels. That competes for the GIL, so it is left until the peer is up."""
         if not self._started:
-            self._feeder, self._started = PeerFeeder(self._tree), True
+            self._feeder, self._started = Feeder(self._tree), True
             self._feeder.resume(self._backlog)
             self._backlog = []
 
