@@ -195,6 +195,19 @@ def test_a_nudged_model_from_a_checkpoint_is_watched_as_closely_as_before(index)
         assert mean_error(net.points(), net.model("mean")) <= net.model("mean").epsilon
 
 
+def test_a_root_restored_from_a_checkpoint_leaves_the_watchers_below_it_on_duty():
+    rng = np.random.default_rng(0)
+    net = Cluster(3, k=3, parents=[0, 1], tau=3.0)
+    net.fill(lambda _, count: blobs(rng, grid(2), count))
+    net.feed(net.hosts[2], blobs(rng, [[0, 50]], 100))
+    net.settle(quiet=4)
+    restart(net, 0)
+    net.settle(quiet=4)
+    net.feed(net.hosts[2], blobs(rng, grid(2), 2000))
+    net.settle(quiet=4)
+    assert (net.model().reason, net.model().version) == ("vanished", 2)
+
+
 def test_a_relay_restored_from_a_checkpoint_keeps_its_slack():
     rng = np.random.default_rng(0)
     net = Cluster(32, k=0, parents=[0, 1, *[2] * 29])

@@ -187,7 +187,7 @@ class ModelsMonitor(Monitor):
 
     def _start_child(self, ledger: Ledger, wave: int | None = None, start: tuple[Floats, int] | None = None) -> None:
         ledger.next_epoch()
-        witness = self._witness.rows_of(ledger.link)
+        witness = self._witness.rows_of(ledger.link) if start else ()
         nudged = None if self.model is self.base else self.model
         message = Install(self.number, self.base, self.reserve, wave if start else None, witness, nudged)
         self._tree.links.send(ledger.link, message)
