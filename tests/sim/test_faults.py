@@ -10,7 +10,7 @@ from peerd.sim import faults
 from peerd.sim.fault_checks import Violation
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", [*range(200), 7562, 9308])
 def test_faults_heal(seed):
     """`python -m benchmarks.faults --replay SEED` shows a failure by itself."""
     assert faults.run(seed, print).steps > 0

@@ -32,6 +32,7 @@ RELAY = 0.08
 LEAVE = 0.3
 LEAD = 1.1
 SURGE = 2.0  # An excess of this many times the room is no drift. It is reported whole, and taken back if it passes.
+FILLING = 1.02  # A child's weight that changes by this factor has taken in another window.
 ROUNDING = 0.1  # The share of the room that rounding a report may use.
 
 
@@ -47,16 +48,22 @@ class Rootward(Rule):
         self._heading: Floats | None = None
         self._home: Floats | None = None  # What had been sent before a surge.
         self._home_until = -math.inf
+        # An uplink that began at zero passes on each window's first sums whole. Were they withheld in part, the root
+        # would have an alert about a model that fits, and a rebuild without a warm start would only repeat it.
+        self._cold = self._filling = False
 
     def open(self, ledger: Ledger, start: tuple[Floats, int] | None) -> None:
         super().open(ledger, start)
         if ledger.link is self._position.parent:
             self._excess, self._debt, self._home = Spell(), 0.0, None
+            self._cold = self._filling = start is None
 
     def receive(self, ledger: Ledger, message: RuleMessage) -> None:
         if ledger.link is self._position.parent:
             raise ProtocolError("a parent sent a report under the rootward rule")
+        before = ledger.received[:, -1].sum()
         super().receive(ledger, message)
+        self._filling |= self._cold and differs(ledger.received[:, -1].sum(), before, FILLING)
 
     def misfit(self) -> float:
         strain = self._ratio if self._position.parent else self.gauge.strain(_weighed(self.knowledge, self._points()))
@@ -79,7 +86,7 @@ class Rootward(Rule):
         self._ratio = self.gauge.strain(self.knowledge - uplink.sent)
         due = self._excess_due()
         passed = self._surge_has_passed(uplink)
-        if passed or self._weight_is_stale(uplink):
+        if passed or self._filling or self._weight_is_stale(uplink):
             due = now
         if due == math.inf:
             return due
@@ -151,10 +158,12 @@ class Rootward(Rule):
         wanted = _weighed(self.knowledge, self._weights_to_pass())
         withheld = self.knowledge - uplink.sent
         rows = np.flatnonzero(gauge.strains(withheld) > 1)
-        if go_home or not len(rows) or self._weight_is_stale(uplink):
+        if go_home or self._filling or not len(rows) or self._weight_is_stale(uplink):
             rows = np.arange(len(wanted))
 
-        if go_home and self._home is not None:
+        if self._filling:
+            self._home = None
+        elif go_home and self._home is not None:
             wanted, self._home = self._home, None
         elif self._ratio > SURGE or self._home is not None:
             if self._home is None and uplink.sent.any():
@@ -170,7 +179,7 @@ class Rootward(Rule):
             uplink.sent = after
             self._links.send(uplink.link, report)
         uplink.bucket.spend(now)
-        self._excess, self._weighed_at = Spell(), None
+        self._excess, self._weighed_at, self._filling = Spell(), None, False
         self._ratio = gauge.strain(self.knowledge - after)
 
     def _left(self, withheld: Floats, kept: Floats) -> Floats:
