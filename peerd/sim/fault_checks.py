@@ -39,6 +39,7 @@ class CheckedNetwork(FaultyNetwork):
         self.refusals_expected = False
         self.last_talk = 0.0
         self.on_wave: Callable[[Host], None] | None = None  # Called once, when a peer next passes a wave on.
+        self.last_strike = 0.0  # When the latest such call comes, which is a little after the wave.
         self._versions: dict[tuple[Host, str], tuple[int, int]] = {}
         self._counted: dict[tuple[Host, int], list[str]] = {}  # The machines in the answers that a peer has had.
 
@@ -86,7 +87,9 @@ class CheckedNetwork(FaultyNetwork):
             self._check_count(host, message.wave, message.result, final=False)
         elif self.on_wave and isinstance(message, Request) and not isinstance(message.question, RebuildQuestion):
             action, self.on_wave = self.on_wave, None
-            self.at(self.now + 4 * self._delay() * self.rng.random(), action, host)
+            time = self.now + 4 * self._delay() * self.rng.random()
+            self.last_strike = max(self.last_strike, time)
+            self.at(time, action, host)
         super()._send(host, send)
 
     def _check_count(self, host: Host, wave: int, result: object, final: bool) -> None:

@@ -68,6 +68,7 @@ class FaultRun:
             network.at(network.now + time, self._pick([self._shift, self._shift, self._ask, self._save]))
         network.run(FAULT_SECONDS + 1)
         network.on_wave = None
+        network.run_to(max(network.now, network.last_strike))
         while network.now < self._calm_at:
             network.run_to(self._calm_at)
         calm = network.now
