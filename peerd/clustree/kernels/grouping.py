@@ -7,6 +7,7 @@ from peerd.clustree.kernels.jit import kernel
 from peerd.clustree.layout import MEAN, NONE, WEIGHT, Features, Ints, Reals, Table
 
 LLOYD_STEPS = 1  # More cost time and find no closer micro-clusters.
+POLE_CANDIDATES = 64  # Members of a large group among which its two poles are sought. Lloyd's step sees them all.
 MAX_DEPTH = 40  # Cuts below this depth are even, or data that sheds one member a cut would take quadratic time.
 WARD_GROUP = 32  # Features among which the cheapest merges are sought.
 REACH = 2.0  # Under load, points this many typical radii apart are neighbours.
@@ -15,7 +16,8 @@ REACH = 2.0  # Under load, points this many typical radii apart are neighbours.
 @kernel
 def _farthest(features: Features, members: Ints, origin: Reals) -> int:
     found, longest = members[0], -1.0
-    for member in members:
+    for place in range(0, len(members), len(members) // POLE_CANDIDATES + 1):
+        member = members[place]
         gap = distance(features[member], origin)
         if gap > longest:
             found, longest = member, gap
@@ -37,7 +39,7 @@ def _average(into: Reals, features: Features, members: Ints) -> None:
 def bisect(features: Features, members: Ints, poles: Features) -> int:
     """Order the members into two sides by 2-means, and return where the second starts. Neither is empty.
 
-    A wild member gets a side to itself, where it cannot drag the mean by which the others are found.
+    A wild member soon gets a side to itself, where it cannot drag the mean by which the others are found.
     """
     copy(poles[0], features[_farthest(features, members, features[members[0]])])
     copy(poles[1], features[_farthest(features, members, poles[0])])
