@@ -81,10 +81,7 @@ class Centroids:
         self._shifted = shifted = centers - median if far else centers
         self._slopes = -2 * shifted.T
         self._bias = squared_norms(shifted)
-        both = self._bias[:, None] + self._bias
-        close = both + shifted @ self._slopes < TRUSTED * both
-        np.fill_diagonal(close, False)
-        self._crowded = bool(close.any())
+        self._crowded = any(self._confusable(part) for part in chunks(self._k, self._k))
 
     @cached_property
     def _identity(self) -> Floats:
@@ -106,6 +103,13 @@ class Centroids:
         for part in chunks(len(points), self._k + self._dim):
             table += self._sums(points[part], None if weights is None else weights[part])
         return table
+
+    def _confusable(self, part: slice) -> bool:
+        """Whether the quick way cannot tell one of these centroids from some other."""
+        both = self._bias[part, None] + self._bias
+        close = both + self._shifted[part] @ self._slopes < TRUSTED * both
+        np.fill_diagonal(close[:, part], False)
+        return bool(close.any())
 
     def _label(self, points: Floats) -> tuple[Indices, Floats, Floats]:
         """The labels, the points about the origin in use, and their squared distances less their squared norms."""
