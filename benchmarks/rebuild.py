@@ -68,7 +68,8 @@ def growth():
 def demo(peers):
     """Seconds until all hold one model, and the most memory that they had together."""
     began, peak = time.perf_counter(), 0
-    with psutil.Popen([*PEERD, "demo", "--json", "--peers", str(peers)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    command = [*PEERD, "demo", "--json", "--peers", str(peers)]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         while True:
             try:
                 statuses = json.loads(process.communicate(timeout=0.5)[0])
