@@ -228,3 +228,17 @@ def test_a_model_from_a_sample_alone_stands_on_unchanged_data():
     net.fill(lambda _, count: blobs(rng, grid(3), count))
     net.settle()
     assert net.model().version <= 2
+
+
+def test_a_census_that_catches_up_with_the_model_causes_no_rebuild():
+    rng = np.random.default_rng(0)
+    net = Cluster(8, k=0, parents=list(range(7)), tau=0.01)
+    net.fill(lambda _, count: rng.normal(size=(1, 2)))
+    net.run(2)
+    for host in net.hosts:
+        net.feed(host, np.zeros((1, 2)))
+    net.run(0.01)
+    net.fill(lambda _, count: rng.normal(size=(count, 2)))
+    assert net.ask(net.hosts[0], inputs.AskRebuild) is True
+    net.settle()
+    assert (net.model("mean").reason, net.model("mean").points) == ("request", 16_000)

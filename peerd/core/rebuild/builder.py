@@ -134,8 +134,9 @@ class Builder:
             return "drift", 0
         if base.terms != subject.terms:
             return "settings", settings.patience
-        # The census is rough, so it must also have moved from what it said when the model was built.
-        if differs(points, base.points, 2) and differs(points, self._counted, 1.3):
+        # The census is rough and late, so it must also have moved that way since the model was built.
+        moved = differs(points, self._counted, 1.3) and (points > self._counted) == (points > base.points)
+        if moved and differs(points, base.points, 2):
             return "size", settings.patience
         if settings.refresh and self._context.now >= subject.based_at + settings.refresh:
             return "refresh", 0
