@@ -67,7 +67,8 @@ def command(
     if not Address.parse(http).loopback:
         raise ConfigError("--http: the demo stays on loopback. To serve other machines, use `peerd run`.")
     count = len(paths) or peers or PEERS
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGINT):  # A script's background jobs begin with SIGINT ignored.
+        signal.signal(number, signal.default_int_handler)
     try:
         with Demo(count, None if as_json else _lost) as demo:
             if paths:
