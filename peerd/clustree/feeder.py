@@ -20,6 +20,7 @@ from peerd.clustree.tree import ClusTree
 from peerd.errors import PeerdError
 from peerd.limits import MAX_WINDOW_VALUES, MIB
 from peerd.numerics.assign import middle, squared_norms
+from peerd.numerics.sampling import importance
 
 MAX_BLOCKS = 64  # Few enough to look through at every `put`.
 BLOCK_BYTES = 2 * MIB  # Thinned in a few milliseconds.
@@ -210,8 +211,7 @@ def _sample(features: Features, rng: np.random.Generator) -> Features:
     This takes one distance for each point, since it is of use only if it is much faster than the tree.
     """
     points, weights = features[:, MEAN:], features[:, WEIGHT]
-    cost = weights * squared_norms(points - middle(points[:: len(points) // 16 + 1]))
-    odds = weights / weights.sum() + cost / (cost.sum() or 1)
+    odds = importance(weights, squared_norms(points - middle(points[:: len(points) // 16 + 1])))
     chance = np.minimum(odds * (len(points) * KEPT / 2), 1)
     drawn = rng.random(len(points)) < chance
     drawn[weights.argmax()] |= not drawn.any()

@@ -42,6 +42,13 @@ def condense(points: Floats, weights: Floats, size: int, rng: np.random.Generato
     return points[seeds[cells]] + np.add.reduceat(offsets[order], starts) / totals[:, None], totals
 
 
+def importance(weights: Floats, squares: Floats) -> Floats:
+    """Odds of being drawn that favour far points: each one's share of the weight, plus its share of the cost."""
+    cost = weights * squares
+    odds: Floats = weights / weights.sum() + cost / (cost.sum() or 1)
+    return odds
+
+
 def _draw(odds: Floats, count: int, rng: np.random.Generator) -> Indices:
     """Up to `count` different indices, by a race of exponential clocks."""
     runners = np.flatnonzero(odds > 0)
@@ -54,8 +61,7 @@ def _draw(odds: Floats, count: int, rng: np.random.Generator) -> Indices:
 def _thin(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Keep about `size` points, far ones more surely, and weigh each by how unlikely it was to be kept."""
     _, distances = Centroids(points[rng.integers(len(points), size=32)]).nearest(points)
-    cost = weights * distances**2
-    odds = weights / weights.sum() + cost / (cost.sum() or 1)
+    odds = importance(weights, distances**2)
     chance = np.minimum(odds * (size / odds.sum()), 1)
     kept = rng.random(len(points)) < chance
     heavier = weights[kept] / chance[kept]

@@ -11,6 +11,7 @@ import numpy as np
 from peerd.core.settings import Settings
 from peerd.numerics import Floats, Indices, kmeans
 from peerd.numerics.assign import COST, Centroids, squared_norms
+from peerd.numerics.sampling import importance
 
 CHECKPOINTS = 31  # A prime, so that they fall at all stages of equal epochs.
 SEARCHED_POINTS = 2000
@@ -90,7 +91,7 @@ def central_cost(points: Floats, k: int, rng: np.random.Generator) -> float:
         return 0.0
     ones = np.ones(len(points))
     far = squared_norms(points - points.mean(axis=0))
-    odds = np.minimum(max(SEARCHED_POINTS, 20 * k) * (1 / len(points) + far / (far.sum() or 1)), 1)
+    odds = np.minimum(max(SEARCHED_POINTS, 20 * k) * importance(ones, far), 1)
 
     def attempt() -> float:
         drawn = rng.random(len(points)) < odds
