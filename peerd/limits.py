@@ -7,6 +7,7 @@ MAX_VALUE = 1e30  # Squares of such values, summed over any window, stay far fro
 MIN_SCALE = 1e-30  # The same must hold after dividing by the scale.
 MAX_LENGTH = 1e64  # Of a scaled centre or distance from another peer. The two bounds above keep true ones under it.
 MAX_SUM = 1e80  # Of such lengths over all windows.
+MAX_COUNT = 1 << 53  # Counts, versions and ids on the wire. Up to here a float64 holds them exactly.
 MAX_DIM = 8192  # Twice the widest common embedding.
 MAX_K = 1024  # The root compares all pairs of centroids.
 MAX_MODEL_VALUES = 1 << 19  # k × dimensions. A model, and a sample of four points a centroid, must fit a frame.

@@ -16,7 +16,7 @@ RuleName = Literal["rootward", "symmetric"]
 Fit = Literal["overall", "each"]
 Reason = Literal["first", "drift", "size", "vanished", "merge", "settings", "refresh", "request"]
 
-Count = Annotated[int, Meta(ge=0, le=1 << 53)]
+Count = Annotated[int, Meta(ge=0, le=limits.MAX_COUNT)]
 Share = Annotated[float, Meta(gt=0, le=1)]
 Length = Annotated[float, Meta(ge=0, le=1e100)]
 Positive = Annotated[float, Meta(gt=0, le=1e100)]

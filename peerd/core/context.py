@@ -18,7 +18,7 @@ class Context:
         self.now = now
         self.wall_offset = wall - now
         self.rng = rng
-        self.id = int(rng.integers(1 << 53))
+        self.id = int(rng.integers(limits.MAX_COUNT))
         self.effects: list[Effect] = []
         self._jobs: dict[int, Callable[[Any], None]] = {}
         self._next_job = 0

@@ -104,7 +104,7 @@ class MicroclustersWave:
         def run() -> Sample:
             rows = np.concatenate([sample.points for sample in samples], dtype=float)
             weights = np.concatenate([sample.weights for sample in samples], dtype=float)
-            peers = min(sum(sample.peers for sample in samples), 1 << 53)
+            peers = min(sum(sample.peers for sample in samples), limits.MAX_COUNT)
             return _sample(peers, rows[:, :-1], weights, rows[:, -1], self._size, rng)
 
         if len(samples) == 1:

@@ -233,7 +233,7 @@ class RebuildQuestion(Part, frozen=True, tag=4):
 class Sums(Part, frozen=True, tag=0):
     """For each centroid, the number of points, and a row of their mean offset, mean distance and RMS distance."""
 
-    peers: Annotated[int, Meta(ge=1, le=1 << 53)]
+    peers: Annotated[int, Meta(ge=1, le=limits.MAX_COUNT)]
     version: Count  # The highest that the wave met.
     counts: Annotated[tuple[Count, ...], Meta(max_length=limits.MAX_K)]
     means: Array

@@ -18,7 +18,6 @@ from peerd.wire.arrays import expect, narrow
 from peerd.wire.messages import Sample, SampleQuestion, Sums, SumsQuestion
 
 RELATIVE_ROUNDING = 1e-3  # Of a cluster's own size, which after a shift may be far under the asker's tolerance.
-MAX_TOTAL = 1 << 53
 
 
 def table_of(sums: Sums) -> Floats:
@@ -131,7 +130,7 @@ class SampleWave:
 
 
 def _heads(parts: Sequence[Sums] | Sequence[Sample]) -> tuple[int, int]:
-    return min(sum(part.peers for part in parts), MAX_TOTAL), max(part.version for part in parts)
+    return min(sum(part.peers for part in parts), limits.MAX_COUNT), max(part.version for part in parts)
 
 
 def _sums(table: Floats, peers: int, version: int, tolerance: float | None) -> Sums:
@@ -140,4 +139,4 @@ def _sums(table: Floats, peers: int, version: int, tolerance: float | None) -> S
     means[:, COST] = np.sqrt(means[:, COST])
     if tolerance:
         means = narrow(means, np.minimum(tolerance, RELATIVE_ROUNDING * means[:, DISTANCE + 1, None]))
-    return Sums(peers, version, tuple(min(int(count), MAX_TOTAL) for count in counts.tolist()), means)
+    return Sums(peers, version, tuple(min(int(count), limits.MAX_COUNT) for count in counts.tolist()), means)
