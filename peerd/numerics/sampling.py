@@ -18,12 +18,16 @@ def uniform(points: Floats, weights: Floats, size: int, rng: np.random.Generator
 
 
 def condense(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """At most `size` cells, each as its mean and weight. Seeds are drawn by distance, so a far cluster gets one."""
+    """At most `size` cells, each as its mean and weight."""
     if len(points) <= size:
         return points.copy(), weights
     if len(points) > 4 * THINNED * size:
         points, weights = _thin(points, weights, THINNED * size, rng)
+    return means(points, weights, cells(points, weights, size, rng))
 
+
+def cells(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> Indices:
+    """Each point's cell, of at most `size`, none empty. Seeds are drawn by distance, so a far cluster gets one."""
     seeds = _draw(weights, -(-size // ROUNDS), rng)
     labels, distances = Centroids(points[seeds]).nearest(points)
     for rounds_left in range(ROUNDS - 1, 0, -1):
@@ -33,13 +37,18 @@ def condense(points: Floats, weights: Floats, size: int, rng: np.random.Generato
             labels = np.where(closer < distances, nearest + len(seeds), labels)
             distances = np.minimum(closer, distances)
             seeds = np.concatenate([seeds, more])
+    return np.unique(labels, return_inverse=True)[1]
 
-    # Offsets from the seeds keep their digits where the points themselves are far from the origin.
+
+def means(points: Floats, weights: Floats, labels: Indices) -> tuple[Floats, Floats]:
+    """Each cell's mean and weight."""
     order = np.argsort(labels, kind="stable")
-    cells, starts = np.unique(labels[order], return_index=True)
-    offsets = (points - points[seeds[labels]]) * weights[:, None]
+    starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    # Offsets from one of the cell's points keep their digits where the points themselves are far from the origin.
+    anchors = points[order[starts]]
+    offsets = (points - anchors[labels]) * weights[:, None]
     totals = np.add.reduceat(weights[order], starts)
-    return points[seeds[cells]] + np.add.reduceat(offsets[order], starts) / totals[:, None], totals
+    return anchors + np.add.reduceat(offsets[order], starts) / totals[:, None], totals
 
 
 def importance(weights: Floats, squares: Floats) -> Floats:
