@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from peerd import limits
 from peerd.core.context import Context
+from peerd.core.pooling import Coverage, Pool, PoolingWave
 from peerd.core.snapshot import Clusters
 from peerd.core.tree.links import Link
 from peerd.core.tree.position import Position
 from peerd.errors import ProtocolError
-from peerd.numerics import Floats, kmeans
+from peerd.numerics import Floats, kmeans, sampling
 from peerd.numerics.assign import Centroids, squared_norms
-from peerd.numerics.sampling import condense
-from peerd.wire.arrays import expect, narrow
+from peerd.wire.arrays import narrow
 from peerd.wire.messages import Entry, MicroclustersQuestion, Roster, Sample
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ T = TypeVar("T")
 MicroclusterSource = Callable[[float | None], tuple[Floats, Floats, Floats] | None]
 
 ROUNDING = 1e-3  # Of the typical radius, on the wire.
+ALWAYS_A_JOB = limits.INLINE_WORK + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,15 +71,12 @@ class TreeWave:
         )
 
 
-class MicroclustersWave:
+class MicroclustersWave(PoolingWave):
     """A sample whose rows are a centre and then a radius, so that merging them loses none of the points' spread."""
 
-    kind = Sample
-
     def __init__(self, context: Context, question: MicroclustersQuestion, source: MicroclusterSource | None) -> None:
-        self._context, self._size, self._horizon, self._source = context, question.size, question.horizon, source
-        if question.size * context.settings.dim > limits.MAX_SAMPLE_VALUES:
-            raise ProtocolError("a wave asks for too many micro-clusters")
+        super().__init__(context, question.size, context.settings.dim + 1)
+        self._horizon, self._source = question.horizon, source
 
     def answer(self, done: Callable[[Sample | None], None]) -> None:
         if (source := self._source) is None:
@@ -90,38 +88,29 @@ class MicroclustersWave:
             found = source(self._horizon)
             return None if found is None else _sample(1, *found, self._size, rng)
 
-        self._context.compute(limits.INLINE_WORK + 1, Aside(run), done)
+        self._context.compute(ALWAYS_A_JOB, Aside(run), done)
 
     def check(self, part: Sample) -> None:
-        rows = expect(part.points, -1, self._context.settings.dim + 1)
-        weights = expect(part.weights, len(rows))
-        if len(rows) > self._size or (rows[:, -1] < 0).any() or not ((weights > 0) & (weights < 1e30)).all():
-            raise ProtocolError("its micro-clusters are too many, or cannot come from any points")
+        super().check(part)
+        if (part.points[:, -1] < 0).any():
+            raise ProtocolError("a micro-cluster has a negative radius")
 
-    def merge(self, parts: dict[Link | None, Sample], done: Callable[[Sample], None]) -> None:
-        samples, rng = list(parts.values()), self._context.job_rng()
+    def _reduce(self, pool: Pool, rows: int, coverage: Coverage, done: Callable[[Sample], None]) -> None:
+        rng = self._context.job_rng()
 
         def run() -> Sample:
-            rows = np.concatenate([sample.points for sample in samples], dtype=float)
-            weights = np.concatenate([sample.weights for sample in samples], dtype=float)
-            peers = min(sum(sample.peers for sample in samples), limits.MAX_COUNT)
-            return _sample(peers, rows[:, :-1], weights, rows[:, -1], self._size, rng)
+            pooled, weights = pool()
+            return _sample(coverage.peers, pooled[:, :-1], weights, pooled[:, -1], self._size, rng)
 
-        if len(samples) == 1:
-            done(samples[0])
-        else:
-            self._context.compute(limits.INLINE_WORK + 1, Aside(run), done)
+        self._context.compute(ALWAYS_A_JOB, Aside(run), done)
 
 
 def _sample(peers: int, centers: Floats, weights: Floats, radii: Floats, size: int, rng: np.random.Generator) -> Sample:
     if len(centers) > size:
-        seeds = condense(centers, weights, size, rng)[0]
-        used, cells = np.unique(Centroids(seeds).nearest(centers)[0], return_inverse=True)
-        means, totals = seeds[used], np.bincount(cells, weights).astype(float)
-        parts = weights / totals[cells]
-        np.add.at(means, cells, (centers - means[cells]) * parts[:, None])
-        radii = np.sqrt(np.bincount(cells, parts * (radii**2 + squared_norms(centers - means[cells]))))
-        centers, weights = means, totals
+        cells = sampling.cells(centers, weights, size, rng)
+        means, totals = sampling.means(centers, weights, cells)
+        squares = radii**2 + squared_norms(centers - means[cells])
+        centers, weights, radii = means, totals, np.sqrt(np.bincount(cells, weights * squares) / totals)
     tolerance = ROUNDING * float(np.median(radii)) if len(radii) else 0.0
     return Sample(peers, 0, narrow(np.column_stack([centers, radii]), tolerance), narrow(weights, 0))
 

@@ -30,7 +30,8 @@ def test_a_radius_is_the_mean_distance_however_far_the_points_were_merged(dim, s
 
 
 @pytest.mark.parametrize(
-    ("rows", "weights"), [([[0, 0]], [1]), ([[0, 0, -1]], [1]), ([[0, 0, 1]], [0]), ([[0, 0, 1]] * 3, [1] * 3)]
+    ("rows", "weights"),
+    [([[0, 0]], [1]), ([[0, 0, -1]], [1]), ([[0, 0, 1]], [0]), ([[0, 0, 1]] * 3, [1] * 3), ([[1e90, 0, 1]], [1])],
 )
 def test_impossible_microclusters_are_refused(rows, weights):
     with pytest.raises(ProtocolError):

@@ -1,13 +1,14 @@
 """How a peer answers the two waves of a rebuild: sums for given centroids, and a sample."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from peerd import limits
 from peerd.core.context import Context
+from peerd.core.pooling import Coverage, Pool, PoolingWave
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
 from peerd.numerics import Floats
@@ -18,6 +19,7 @@ from peerd.wire.arrays import expect, narrow
 from peerd.wire.messages import Sample, SampleQuestion, Sums, SumsQuestion
 
 RELATIVE_ROUNDING = 1e-3  # Of a cluster's own size, which after a shift may be far under the asker's tolerance.
+LEAST_CELLS = 16  # However few of all the points a subtree holds, it may hold clusters of its own.
 
 
 def table_of(sums: Sums) -> Floats:
@@ -69,68 +71,36 @@ class SumsWave:
 
     def merge(self, parts: dict[Link | None, Sums], done: Callable[[Sums], None]) -> None:
         table = np.sum([table_of(part) for part in parts.values()], axis=0)
-        total = _sums(table, *_heads(list(parts.values())), self._tolerance)
+        total = _sums(table, *Coverage.of(parts.values()), self._tolerance)
         self._keep(Answers(self._centers, parts, total))
         done(total)
 
 
-class SampleWave:
+class SampleWave(PoolingWave):
     """Weighted points that stand for every window."""
 
-    kind = Sample
-
     def __init__(self, context: Context, window: Window, question: SampleQuestion, version: int) -> None:
-        self._context, self._window, self._question, self._version = context, window, question, version
-        self._dim = window.dim
-        if question.size * self._dim > limits.MAX_SAMPLE_VALUES:
-            raise ProtocolError("a wave asks for too large a sample")
+        super().__init__(context, question.size, window.dim)
+        self._window, self._question, self._version = window, question, version
 
     def answer(self, done: Callable[[Sample | None], None]) -> None:
         points = self._window.unordered()
-        self._reduce(lambda: (points, np.ones(len(points))), len(points), (1, self._version), done)
+        self._reduce(lambda: (points, np.ones(len(points))), len(points), Coverage(1, self._version), done)
 
-    def check(self, part: Sample) -> None:
-        points = expect(part.points, -1, self._dim)
-        weights = expect(part.weights, len(points))
-        if len(points) > self._question.size or not ((weights > 0) & (weights < 1e30)).all():
-            raise ProtocolError("its sample is too large, or has a weight that is not positive")
-
-    def merge(self, parts: dict[Link | None, Sample], done: Callable[[Sample], None]) -> None:
-        samples = list(parts.values())
-
-        def pooled() -> tuple[Floats, Floats]:
-            points = np.concatenate([sample.points for sample in samples], dtype=float)
-            return points, np.concatenate([sample.weights for sample in samples], dtype=float)
-
-        if len(samples) == 1:
-            done(samples[0])
-        else:
-            self._reduce(pooled, sum(len(sample.points) for sample in samples), _heads(samples), done)
-
-    def _reduce(
-        self,
-        source: Callable[[], tuple[Floats, Floats]],
-        rows: int,
-        heads: tuple[int, int],
-        done: Callable[[Sample], None],
-    ) -> None:
+    def _reduce(self, pool: Pool, rows: int, coverage: Coverage, done: Callable[[Sample], None]) -> None:
         question, rng = self._question, self._context.job_rng()
 
         def run() -> Sample:
-            points, weights = source()
+            points, weights = pool()
             if question.uniform:
                 points, weights = uniform(points, weights, question.size, rng)
             else:
                 part = min(weights.sum() / question.points, 1) if question.points else 1
-                size = max(math.ceil(question.size * math.sqrt(part)), min(question.size, 16))
+                size = max(math.ceil(question.size * math.sqrt(part)), min(question.size, LEAST_CELLS))
                 points, weights = condense(points, weights, size, rng)
-            return Sample(*heads, narrow(points, question.tolerance), narrow(weights, 0))
+            return Sample(*coverage, narrow(points, question.tolerance), narrow(weights, 0))
 
-        self._context.compute(rows * (1 if question.uniform else question.size) * (self._dim + 4), run, done)
-
-
-def _heads(parts: Sequence[Sums] | Sequence[Sample]) -> tuple[int, int]:
-    return min(sum(part.peers for part in parts), limits.MAX_COUNT), max(part.version for part in parts)
+        self._context.compute(rows * (1 if question.uniform else question.size) * (self._width + 4), run, done)
 
 
 def _sums(table: Floats, peers: int, version: int, tolerance: float | None) -> Sums:
