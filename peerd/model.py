@@ -12,15 +12,19 @@ from peerd.errors import ProtocolError
 from peerd.numerics import Floats
 from peerd.numerics.matching import match
 
+MAX_MAGNITUDE = 1e100  # Of any float that travels: above any sum of scaled values, and safe to square.
+LEAST_EPSILON = 1e-90  # For points that are all at the origin. Safe to square, and to divide by.
+ROUNDING_MARGIN = 16  # How many times ε must exceed the centroids' rounding error.
+
 RuleName = Literal["rootward", "symmetric"]
 Fit = Literal["overall", "each"]
 Reason = Literal["first", "drift", "size", "vanished", "merge", "settings", "refresh", "request"]
 
 Count = Annotated[int, Meta(ge=0, le=limits.MAX_COUNT)]
 Share = Annotated[float, Meta(gt=0, le=1)]
-Length = Annotated[float, Meta(ge=0, le=1e100)]
-Positive = Annotated[float, Meta(gt=0, le=1e100)]
-WallTime = Annotated[float, Meta(ge=-1e10, le=1e11)]
+Length = Annotated[float, Meta(ge=0, le=MAX_MAGNITUDE)]
+Positive = Annotated[float, Meta(gt=0, le=MAX_MAGNITUDE)]
+WallTime = Annotated[float, Meta(ge=-1e10, le=1e11)]  # Unix time, within the years that a date can show.
 
 
 class Terms(Struct, frozen=True, array_like=True):
@@ -83,7 +87,7 @@ def epsilon_for(terms: Terms, centers: Floats, radii: Floats, shares: Floats) ->
     # A cluster of identical points has an exact centroid, so one wild reading with its own cluster adds nothing here.
     rounding = math.sqrt(math.fsum(shares * np.minimum(grains, radii) ** 2))
     wanted = terms.epsilon or terms.tolerance * math.fsum(radii * shares)
-    return min(max(wanted, 16 * rounding, float(grains.min()), 1e-90), 1e100)
+    return min(max(wanted, ROUNDING_MARGIN * rounding, float(grains.min()), LEAST_EPSILON), MAX_MAGNITUDE)
 
 
 def inherit_ids(previous: Model | None, centers: Floats, next_id: int) -> tuple[tuple[int, ...], int]:

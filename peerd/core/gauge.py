@@ -8,29 +8,33 @@ import math
 
 import numpy as np
 
+from peerd.core.weighing import WEIGHT, FreeWeights, TiedWeights
 from peerd.model import Model
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, DISTANCE, OFFSET, squared_norms
 
 LEAST_SHARE = 0.25  # Of 1/k. Smaller clusters are weighed as if they were this large, or their noise would rule.
-SWELL = 0.3
+SWELL = 0.3  # A share that changes by 1 counts as a move of this many radii.
+# A split strains by about 2/√k radii times the spread, so few clusters need little of it.
+LEAST_SPREAD = 0.35
+FULL_SPREAD_K = 32
+FEW_VALUES = 256  # Under this many, plain Python is quicker than NumPy.
 
 
 class Gauge:
     """An instance for each centre, on x − centre: the paper's form, and that of the threshold monitor."""
 
-    tied = False
+    weighing = FreeWeights()
 
-    def __init__(self, centers: Floats, epsilon: float, has_model: bool = True) -> None:
+    def __init__(self, centers: Floats, epsilon: float) -> None:
         self.centers = centers
         self.epsilon = epsilon
-        self.has_model = has_model
         self.shape = (len(centers), centers.shape[1] + 1)
         self.units: Floats = np.ones((len(centers), 1))  # Evens out the components before a report is rounded.
 
     def vectors(self, table: Floats) -> Floats:
-        vectors = table[:, : DISTANCE + 1].copy()
-        vectors[:, -1] = table[:, COUNT]
+        vectors = table[:, : DISTANCE + 1].copy()  # The offsets, and a column to hold the weight.
+        vectors[:, WEIGHT] = table[:, COUNT]
         return vectors
 
     def view(self, vectors: Floats) -> Floats:
@@ -39,7 +43,7 @@ class Gauge:
 
     def strains(self, vectors: Floats) -> Floats:
         """‖m‖ / (ε·w) for each row."""
-        pairs = zip(np.sqrt(squared_norms(vectors[:, :-1])).tolist(), vectors[:, -1].tolist(), strict=True)
+        pairs = zip(np.sqrt(squared_norms(vectors[:, :-1])).tolist(), vectors[:, WEIGHT].tolist(), strict=True)
         return np.array([_ratio(length, self.epsilon * weight) for length, weight in pairs])
 
     def strain(self, vectors: Floats) -> float:
@@ -62,14 +66,14 @@ class OverallGauge(Gauge):
     it is read.
     """
 
-    tied = True
+    weighing = TiedWeights()
 
     def __init__(self, base: Model, model: Model) -> None:
         super().__init__(model.centers, model.epsilon)
         k, dim = model.centers.shape
         self.shape = (k, dim + 3)
-        self.units = weights(base)
-        self._weights = weights(model)
+        self.units = units(base)
+        self._view_units = units(model)
         self._model = model
         self._clusters = np.column_stack([model.radii, model.shares, _least_shares(model)]).tolist()
         self._spread, self._swell = _factors(model)
@@ -78,7 +82,7 @@ class OverallGauge(Gauge):
 
     def vectors(self, table: Floats) -> Floats:
         vectors = table.copy()
-        vectors[:, -1] = table[:, COUNT]
+        vectors[:, WEIGHT] = table[:, COUNT]
         if self._moved:
             vectors[:, OFFSET] += table[:, COUNT, None] * self._shift
         return vectors
@@ -91,9 +95,10 @@ class OverallGauge(Gauge):
 
     def view(self, vectors: Floats) -> Floats:
         blocks, counts = self.table(vectors)[:, :-1], vectors[:, COUNT]
-        blocks[:, -2] -= counts * self._model.radii
-        blocks[:, -1] -= counts.sum() * self._model.shares
-        view: Floats = (blocks * self._weights).reshape(1, -1)
+        distances, members = blocks[:, -2:].T
+        distances -= counts * self._model.radii
+        members -= counts.sum() * self._model.shares
+        view: Floats = (blocks * self._view_units).reshape(1, -1)
         return view
 
     def strains(self, vectors: Floats) -> Floats:
@@ -104,7 +109,7 @@ class OverallGauge(Gauge):
         offsets = vectors[:, OFFSET] - vectors[:, COUNT, None] * self._shift if self._moved else vectors[:, OFFSET]
         distances, counts, held = vectors[:, DISTANCE:].T.tolist()
         points, weight, total = sum(counts), sum(held), 0.0
-        parts = (offsets if offsets.size < 256 else np.linalg.norm(offsets, axis=1, keepdims=True)).tolist()
+        parts = (offsets if offsets.size < FEW_VALUES else np.linalg.norm(offsets, axis=1, keepdims=True)).tolist()
         rows = zip(parts, distances, counts, held, self._clusters, strict=True)
         for offset, distance, count, own, (radius, share, least) in rows:
             block = math.hypot(
@@ -128,7 +133,7 @@ class ViewGauge(Gauge):
         return np.append(self._overall.view(table), table[:, COUNT].sum())[None]
 
 
-def weights(model: Model) -> Floats:
+def units(model: Model) -> Floats:
     """What a cluster's offset, distance and count are multiplied by, so that all weigh alike."""
     factors = np.array([*[1.0] * model.centers.shape[1], *_factors(model)], dtype=np.float64)
     roots: Floats = np.sqrt(_least_shares(model))
@@ -140,8 +145,9 @@ def _least_shares(model: Model) -> Floats:
 
 
 def _factors(model: Model) -> tuple[float, float]:
-    """Spread and swell. A split strains by about 2/√k radii times the spread, so few clusters need little of it."""
-    return min(max(math.sqrt(len(model.ids) / 32), 0.35), 1.0), SWELL * model.epsilon / model.terms.tolerance
+    """Spread and swell."""
+    spread = min(max(math.sqrt(len(model.ids) / FULL_SPREAD_K), LEAST_SPREAD), 1.0)
+    return spread, SWELL * model.epsilon / model.terms.tolerance
 
 
 def _ratio(amount: float, room: float) -> float:

@@ -11,20 +11,15 @@ and lets w = 0 pass only with m = 0.
 Both ends apply a report with the same function, so they hold the same values however much it was rounded.
 """
 
-import math
-from typing import Any
-
 import numpy as np
 
 from peerd.core.bucket import Bucket
 from peerd.core.gauge import Gauge
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
-from peerd.numerics import Floats
+from peerd.numerics import Floats, Indices
 from peerd.wire.arrays import expect, step_length
-from peerd.wire.messages import Report
-
-SERIALS = 128
+from peerd.wire.messages import SERIALS, Report
 
 
 class Ledger:
@@ -45,30 +40,19 @@ class Ledger:
 
 def applied(vectors: Floats, report: Report, gauge: Gauge) -> Floats:
     """One side of a ledger after a report."""
-    rows: Any = slice(None)
-    count = len(vectors)
-    if report.rows is not None:
-        rows, count = list(report.rows), len(report.rows)
-        if max(rows, default=0) >= len(vectors):
-            raise ProtocolError("a report names a row that does not exist")
+    if report.rows and max(report.rows) >= len(vectors):
+        raise ProtocolError("a report names a row that does not exist")
+    rows = np.arange(len(vectors)) if report.rows is None else np.array(report.rows, dtype=np.intp)
     result, width = vectors.copy(), vectors.shape[1] - 1
-    values = expect(report.values, count * width).reshape(count, width)
+    values = expect(report.values, len(rows) * width).reshape(len(rows), width)
     if report.step is None:
         result[rows, :-1] = values
     else:
         result[rows, :-1] += values * step_length(report.step) / gauge.units[rows]
-
-    weights = None if report.weights is None else expect(report.weights, 1 if gauge.tied else count)
-    if weights is not None and weights.min(initial=0) < 0:
-        raise ProtocolError("a report has a negative weight")
-    if gauge.tied:
-        result[:, -1] = result[:, -2] * (tie(vectors) if weights is None else weights[0])
-    elif weights is not None:
-        result[rows, -1] = weights
+    gauge.weighing.apply(vectors, result, rows, report.weights)
     return result
 
 
-def tie(vectors: Floats) -> float:
-    """The weight of one point, where weights are tied to the column of points before them."""
-    points, weight = map(math.fsum, vectors[:, -2:].T.tolist())
-    return weight / points if points >= 0.5 else 0.0
+def named(rows: Indices, vectors: Floats) -> tuple[int, ...] | None:
+    """These rows of a ledger, as a report names them."""
+    return None if len(rows) == len(vectors) else tuple(rows.tolist())

@@ -18,16 +18,18 @@ from peerd.core.context import Context
 from peerd.core.tree.links import Link
 from peerd.core.tree.tree import Tree
 from peerd.errors import ProtocolError
-from peerd.wire.messages import Question, RebuildQuestion, Reply, Request, Result, SampleQuestion, SumsQuestion
+from peerd.wire.messages import OLDEST, Question, RebuildQuestion, Reply, Request, Result, SampleQuestion, SumsQuestion
 
 R = TypeVar("R", bound=Result)
 RootsQuestion = SumsQuestion | SampleQuestion
 
-OLDEST = 127
-ATTEMPTS = 4  # The last two leave young processes out, so that a peer that keeps restarting cannot hold a wave up.
+WAVE_IDS = 1 << 32
+ATTEMPTS = 4
+OPEN_ATTEMPTS = 2  # The rest leave young processes out, so that a peer that keeps restarting cannot hold a wave up.
 
 
 def age(seconds: float) -> int:
+    """A duration as it travels: in one byte, rounded down by less than a fifth."""
     return min(math.floor(4 * math.log2(max(1000 * seconds, 1))), OLDEST)
 
 
@@ -110,14 +112,14 @@ class Waves:
         return age(self._context.now - self._born)
 
     def _attempt(self, question: Question, done: Callable[[int, Any], None], attempt: int, least_age: int) -> None:
-        number, began = int(self._context.rng.integers(1 << 32)), self._context.now
+        number, began = int(self._context.rng.integers(WAVE_IDS)), self._context.now
 
         def ended(result: Result | None, youngest: int) -> None:
             lasted = self._context.now - began
             if result is None or youngest > age(lasted) or isinstance(question, RebuildQuestion):
                 done(number, result)
             elif attempt < ATTEMPTS and not (isinstance(question, RootsQuestion) and self._tree.position.parent):
-                self._attempt(question, done, attempt + 1, age(2 * lasted) if attempt >= ATTEMPTS / 2 else 0)
+                self._attempt(question, done, attempt + 1, age(2 * lasted) if attempt >= OPEN_ATTEMPTS else 0)
             else:
                 done(number, None)
 

@@ -12,14 +12,14 @@ from msgspec.msgpack import Ext
 from numpy.typing import NDArray
 
 from peerd.errors import ProtocolError
+from peerd.model import MAX_MAGNITUDE
 from peerd.numerics import Floats
 
 Array = NDArray[Any]
 
 DTYPES = tuple(np.dtype(code) for code in ("<f8", "<f4", "<f2", "i1"))
 MATRIX = 8
-MAX_MAGNITUDE = 1e100  # Above any sum of scaled values, and safe to square.
-LEVELS = 127
+LEVELS = 127  # Of a signed byte, on each side of zero.
 
 
 def to_extension(array: Array) -> Ext:

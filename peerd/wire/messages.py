@@ -8,17 +8,24 @@ from typing import Annotated, Final, Literal
 from msgspec import Meta, Struct
 
 from peerd import limits
-from peerd.model import Count, Length, Model, Positive, Reason, Share, Terms, WallTime
+from peerd.model import MAX_MAGNITUDE, Count, Length, Model, Positive, Reason, Share, Terms, WallTime
 from peerd.wire.arrays import Array
 
 PROTOCOL_VERSION = 1
 
+SERIALS = 128  # msgpack has one byte for a number under this.
+OLDEST = 127
+MAX_MISFIT = 1000
+MAX_PEERS = 1 << 32
+MAX_POINTS = 1 << 48
+
 Text = Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS)]
 Address = Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS, pattern=r"^\S*:\d{1,5}$")]
-Serial = Annotated[int, Meta(ge=0, lt=128)]  # A counter that wraps, so that it stays one byte.
-Age = Annotated[int, Meta(ge=0, lt=128)]  # ⌊4·log₂(milliseconds)⌋, which fits seven weeks in one byte.
+Serial = Annotated[int, Meta(ge=0, lt=SERIALS)]  # A counter that wraps.
+Age = Annotated[int, Meta(ge=0, le=OLDEST)]  # ⌊4·log₂(milliseconds)⌋, which fits seven weeks in one byte.
 Rows = Annotated[tuple[Annotated[int, Meta(ge=0, lt=limits.MAX_K)], ...], Meta(max_length=limits.MAX_K)]
-Point = Annotated[tuple[Annotated[float, Meta(ge=-1e100, le=1e100)], ...], Meta(max_length=limits.MAX_DIM)]
+Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+Point = Annotated[tuple[Number, ...], Meta(max_length=limits.MAX_DIM)]
 Step = Annotated[int, Meta(ge=-4000, le=1300)]  # In quarters of a power of two.
 
 MEAN: Final = 0
@@ -26,6 +33,8 @@ KMEANS: Final = 1
 THRESHOLD: Final = 2
 Monitor = Literal[0, 1, 2]
 ModelMonitor = Literal[0, 1]
+
+COLD_RESERVE = 0.2  # Of a model that no rebuild has chosen one for, such as a checkpoint's.
 
 
 class Part(Struct, frozen=True, array_like=True):
@@ -111,8 +120,8 @@ class Place(Part, frozen=True, tag=5):
 class Census(Part, frozen=True, tag=6):
     """Takes an offered place, and later keeps the parent up to date on the subtree."""
 
-    peers: Annotated[int, Meta(ge=1, le=1 << 32)]
-    points: Annotated[int, Meta(ge=0, le=1 << 48)]  # Sent again only when it has changed by much.
+    peers: Annotated[int, Meta(ge=1, le=MAX_PEERS)]
+    points: Annotated[int, Meta(ge=0, le=MAX_POINTS)]  # Sent again only when it has changed by much.
     members: Annotated[tuple[tuple[Count, Address], ...], Meta(max_length=limits.MEMBERS_IN_MIND)]
     join: Annotated[tuple[Address, ...], Meta(max_length=limits.MAX_JOIN)]
     idle: Text | None  # A peer whose window has long been idle.
@@ -178,7 +187,7 @@ class Install(Part, frozen=True, tag=12):
 
     monitor: ModelMonitor
     base: Model | None
-    reserve: Share = 0.2  # The share of the slack that is the root's.
+    reserve: Share = COLD_RESERVE  # The share of the slack that is the root's.
     wave: Count | None = None
     witness: Rows = ()
     nudged: Model | None = None
@@ -191,7 +200,7 @@ class Nudge(Part, frozen=True, tag=13):
     values: Array
     step: Step
     built_at: WallTime
-    misfit: Annotated[int, Meta(ge=0, le=1000)]  # In hundredths of the last model's ε.
+    misfit: Annotated[int, Meta(ge=0, le=MAX_MISFIT)]  # In hundredths of the last model's ε.
 
 
 # Waves

@@ -7,7 +7,8 @@ import numpy as np
 from hypothesis import strategies as st
 from msgspec import inspect
 
-from peerd.wire.arrays import DTYPES, MAX_MAGNITUDE
+from peerd.model import MAX_MAGNITUDE
+from peerd.wire.arrays import DTYPES
 from peerd.wire.messages import Message
 
 ADDRESSES = st.sampled_from(["p0:1", "p1:1", "p2:1", "rogue:1", ":1", "[::1]:99999", "nowhere:0"])

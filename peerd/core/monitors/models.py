@@ -19,7 +19,7 @@ from peerd.core.rebuild import nudge
 from peerd.core.rebuild.builder import Builder
 from peerd.core.rebuild.questions import Answers
 from peerd.core.rules.rootward import Rootward
-from peerd.core.rules.rule import Rule
+from peerd.core.rules.rule import Rule, Subtree
 from peerd.core.rules.symmetric import Symmetric
 from peerd.core.snapshot import ModelView, State
 from peerd.core.tree.links import Link
@@ -27,12 +27,12 @@ from peerd.core.tree.tree import Tree
 from peerd.core.waves import Waves
 from peerd.errors import ProtocolError
 from peerd.model import Model, Terms
-from peerd.numerics import Floats
 from peerd.numerics.window import Window
-from peerd.wire.messages import MEAN, Install, ModelMonitor, Nudge, RebuildQuestion
+from peerd.wire.messages import COLD_RESERVE, MEAN, Install, ModelMonitor, Nudge, RebuildQuestion
 
 ANSWERS_IN_MIND = 4  # Sums waves kept for a warm start. A model names the last, but jobs may finish late.
-SYMMETRIC_ROUNDING = 1e-4
+SYMMETRIC_ROUNDING = 1e-4  # Of ε.
+REBUILDING_SECONDS = 2.0  # The state after a wave. Below the root, nothing tells of a rebuild that was given up.
 
 
 class ModelsMonitor(Monitor):
@@ -44,13 +44,13 @@ class ModelsMonitor(Monitor):
         self.base: Model | None = None  # The last model that waves built. Ledgers are kept about its centroids.
         self.model: Model | None = None
         self.based_at = context.now
-        self.reserve = 0.2
+        self.reserve = COLD_RESERVE
         self.builder = Builder(context, tree.position, waves, self)
         self._on = self.terms.k > 0
         self._answers: dict[int, Answers] = {}
         self._witness = Witness()
         self._stray = False  # This peer holds a model that the root has yet to outbid.
-        self._ask_at = math.inf
+        self._ask_at = math.inf  # When to ask it to.
         self._rebuilding_until = -math.inf
 
     @property
@@ -72,7 +72,7 @@ class ModelsMonitor(Monitor):
         return ModelView(self._tree.shortfall or state, self.model, self.rule.misfit() if self.rule else 0.0)
 
     def saw_wave(self) -> None:
-        self._rebuilding_until = self._context.now + 2.0
+        self._rebuilding_until = self._context.now + REBUILDING_SECONDS
 
     def answered(self, wave: int, answers: Answers) -> None:
         self._answers[wave] = answers
@@ -161,9 +161,11 @@ class ModelsMonitor(Monitor):
         rule = self._rule(base, model)
         self._take(model, rule)
 
-        def start(source: Link | None) -> tuple[Floats, int] | None:
-            answer = answers.of(source, model.centers) if answers else None
-            return (rule.gauge.vectors(answer[0]), answer[1]) if answer else None
+        def start(source: Link | None) -> Subtree | None:
+            if not (answer := answers and answers.of(source, model.centers)):
+                return None
+            table, peers = answer
+            return Subtree(rule.gauge.vectors(table), peers)
 
         if self._position.parent:
             rule.open(self._ledgers[self._position.parent], start(None))
@@ -185,7 +187,7 @@ class ModelsMonitor(Monitor):
         self.model, self._rebuilding_until = model, -math.inf
         self._use(rule)
 
-    def _start_child(self, ledger: Ledger, wave: int | None = None, start: tuple[Floats, int] | None = None) -> None:
+    def _start_child(self, ledger: Ledger, wave: int | None = None, start: Subtree | None = None) -> None:
         ledger.next_epoch()
         witness = self._witness.rows_of(ledger.link) if start else ()
         nudged = None if self.model is self.base else self.model

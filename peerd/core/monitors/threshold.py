@@ -62,7 +62,7 @@ class ThresholdMonitor(Monitor):
         rule = None
         if limit := self.watch.limit:
             center = np.array([limit.reference]) / self._context.settings.divisors
-            gauge = Gauge(center, limit.threshold, has_model=False)
+            gauge = Gauge(center, limit.threshold)
             rule = Symmetric(self._context, self._tree, THRESHOLD, gauge, self.watch.alpha, rounding=0)
         self._use(rule)
         self._seen = None
@@ -84,8 +84,13 @@ class ThresholdMonitor(Monitor):
             self._seen, self._seen_since = seen, now
         if seen == self._exceeded:
             return math.inf
-        first_all_clear = self._exceeded is None and not seen
-        due = self._seen_since + (0 if seen is None else settings.patience if first_all_clear else settings.tau)
+        if seen is None:
+            wait = 0.0
+        elif self._exceeded is None and not seen:
+            wait = settings.patience  # The first all-clear need not wait out a long τ.
+        else:
+            wait = settings.tau
+        due = self._seen_since + wait
         if now < due:
             return due
         self._set(seen)

@@ -19,8 +19,9 @@ class Witness:
     def __init__(self, rows: Sequence[int] = (), answers: Answers | None = None, links: Container[Link] = ()) -> None:
         self._children: dict[Link, tuple[int, ...]] = {}
         self._own: dict[int, float] = {}  # The share of this window at which a cluster counts as gone.
-        self._lost = False
+        self._lost = False  # A child that watched some has left.
         self._vacancy = Spell()
+        # Were this peer to become a root, some clusters would have lost their watchers. A mean has none to lose.
         self._watched_above = answers is not None and len(answers.centers) > max(len(rows), 1)
         heard = answers.parts if answers else {}
         parts = {source: sums for source, sums in heard.items() if source is None or source in links}

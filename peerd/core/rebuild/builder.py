@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -24,7 +24,12 @@ from peerd.numerics.assign import COUNT, Centroids, steps
 from peerd.wire.messages import Install, ModelMonitor, Nudge, RebuildQuestion, Rebuilt
 
 NUDGE_REACH = 1.0  # Of ε. A larger misfit is a shift, and gets exact sums.
+NUDGE_RADII = 0.5  # The same limit in radii, for an ε that was set wide.
+SAME_POINTS = 1.1  # A nudge keeps the model's count of points, so that must be right within this factor.
 NUDGES = 32  # Between waves, which measure afresh what nudges only estimate.
+ROUTINE = 2.0  # Of ε. Up to this misfit, the data is taken to have only drifted.
+RESIZED = 2.0  # A change in the number of points by this factor calls for a rebuild.
+CENSUS_MOVED = 1.3  # A little under the factor at which a census is sent again.
 MOST_FUTILE = 8  # Doublings of τ.
 # The root's share of the slack. On steady data the peers need it against noise. On drifting data it spaces the nudges.
 QUIET_RESERVE = 0.12
@@ -48,7 +53,9 @@ class Subject(Protocol):
     def wake(self) -> None: ...
 
 
-Waiter = tuple[Reason, Callable[[Rebuilt | None], None]]
+class Waiter(NamedTuple):
+    reason: Reason
+    done: Callable[[Rebuilt | None], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +81,7 @@ class Builder:
         self._last = -math.inf
         self._counted = 0  # The census of points when waves last set out.
         self._course: Course | None = None
-        self._futile = 0
+        self._futile = 0  # Rebuilds in a row that changed little.
         self.waiting = False
 
     @property
@@ -88,7 +95,7 @@ class Builder:
             done(Rebuilt(True))
             return
         self._strays += [stray] if stray else []
-        self._waiters.append((question.reason, done))
+        self._waiters.append(Waiter(question.reason, done))
         subject.wake()
 
     def stand_down(self) -> None:
@@ -135,8 +142,8 @@ class Builder:
         if base.terms != subject.terms:
             return "settings", settings.patience
         # The census is rough and late, so it must also have moved that way since the model was built.
-        moved = differs(points, self._counted, 1.3) and (points > self._counted) == (points > base.points)
-        if moved and differs(points, base.points, 2):
+        moved = differs(points, self._counted, CENSUS_MOVED) and (points > self._counted) == (points > base.points)
+        if moved and differs(points, base.points, RESIZED):
             return "size", settings.patience
         if settings.refresh and self._context.now >= subject.based_at + settings.refresh:
             return "refresh", 0
@@ -163,9 +170,11 @@ class Builder:
         base, model, misfit = subject.base, subject.model, self._misfit()
         if table is None or not (course and base and model) or course.needs_search(table):
             return False
-        same_points = self._position.census.peers == base.peers and not differs(table[:, COUNT].sum(), base.points, 1.1)
-        small = misfit <= min(NUDGE_REACH * model.epsilon, 0.5 * model.radius) and not reshaped(base, table)
-        if not (same_points and small and subject.reserve == BUSY_RESERVE and model.version - base.version < NUDGES):
+        points = table[:, COUNT].sum()
+        same_points = self._position.census.peers == base.peers and not differs(points, base.points, SAME_POINTS)
+        small = misfit <= min(NUDGE_REACH * model.epsilon, NUDGE_RADII * model.radius) and not reshaped(base, table)
+        drifting = subject.reserve == BUSY_RESERVE  # Only waves can change the reserve, so the first drift gets those.
+        if not (same_points and small and drifting and model.version - base.version < NUDGES):
             return False
         course.travel(model, misfit)
         lead = course.lead(table) * min(subject.reserve * model.epsilon / misfit, 1)
@@ -173,9 +182,10 @@ class Builder:
         return True
 
     def _plan(self, reason: Reason, previous: Model | None, misfit: float) -> Plan:
-        subject, start, shape, routine = self._subject, previous.centers if previous else None, None, False
+        subject, start = self._subject, previous.centers if previous else None
+        shape, routine = None, False
         if previous and previous is subject.model and reason in ("drift", "refresh", "vanished"):
-            routine = misfit <= 2 * previous.epsilon
+            routine = misfit <= ROUTINE * previous.epsilon
             if reason == "drift" and (course := self._own_course()):
                 course.travel(previous, misfit)
                 if (table := self._known()) is not None:

@@ -13,7 +13,9 @@ from peerd.numerics.assign import COUNT, DISTANCE, steps
 SEARCH_TRAVEL = 1.5  # In radii.
 RESHAPED = 0.15  # The change in the radius, as a share of it.
 STARVED = 0.2  # Of a cluster's former share.
-LEAD = 0.8
+SPLIT = 0.5  # A cluster whose radius has grown by this share may have become two...
+SPLIT_MATTERS = 0.01  # ...which matters if it adds this share to the whole radius.
+LEAD = 0.8  # Of the root's room: how far a nudge may run ahead of a steady trend.
 
 
 class Course:
@@ -50,5 +52,5 @@ def reshaped(shape: Model, table: Floats) -> bool:
     before = counts * shape.radii
     spread, whole = table[:, DISTANCE] - before, shape.radius * counts.sum()
     starved = counts <= STARVED * shape.shares * counts.sum()
-    split = (spread > 0.5 * before) & (spread > 0.01 * whole)
+    split = (spread > SPLIT * before) & (spread > SPLIT_MATTERS * whole)
     return bool(abs(spread.sum()) > RESHAPED * whole or starved.any() or split.any())

@@ -11,13 +11,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from peerd import limits
-from peerd.core.gauge import weights
+from peerd.core.gauge import units
 from peerd.errors import ProtocolError
 from peerd.model import Model, epsilon_for
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, DISTANCE, steps
 from peerd.wire.arrays import expect, quantize, step_length
-from peerd.wire.messages import ModelMonitor, Nudge
+from peerd.wire.messages import MAX_MISFIT, ModelMonitor, Nudge
+
+LEAST_SHARE = 1e-3  # A cluster that has emptied would make the grain infinite.
 
 
 def towards(monitor: ModelMonitor, model: Model, table: Floats, lead: float, misfit: float, wall: float) -> Nudge:
@@ -29,7 +31,7 @@ def towards(monitor: ModelMonitor, model: Model, table: Floats, lead: float, mis
         counts / counts.sum() - model.shares,
     ]
     values, step = quantize(np.column_stack(changes) / _grain(model))
-    return Nudge(monitor, values.ravel(), step, wall, min(round(100 * misfit / model.epsilon), 1000))
+    return Nudge(monitor, values.ravel(), step, wall, min(round(100 * misfit / model.epsilon), MAX_MISFIT))
 
 
 def apply(model: Model, message: Nudge) -> Model:
@@ -56,6 +58,6 @@ def apply(model: Model, message: Nudge) -> Model:
 
 def _grain(model: Model) -> Floats:
     """A change in a centroid, a radius and a share that weigh alike. The view's sums are shares times such changes."""
-    grain = 1 / weights(model)
-    grain[:, :-1] /= np.maximum(model.shares, 1e-3)[:, None]
+    grain = 1 / units(model)
+    grain[:, :-1] /= np.maximum(model.shares, LEAST_SHARE)[:, None]
     return grain

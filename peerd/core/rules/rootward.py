@@ -16,10 +16,11 @@ import numpy as np
 from peerd.core.bucket import Spell
 from peerd.core.context import Context
 from peerd.core.gauge import Gauge
-from peerd.core.ledger import Ledger, applied, tie
-from peerd.core.rules.rule import Rule
+from peerd.core.ledger import Ledger, applied, named
+from peerd.core.rules.rule import Rule, Subtree
 from peerd.core.tree.position import differs
 from peerd.core.tree.tree import Tree
+from peerd.core.weighing import WEIGHT, weighed
 from peerd.errors import ProtocolError
 from peerd.numerics import Floats, Indices
 from peerd.wire.arrays import narrow, quantize
@@ -32,27 +33,31 @@ RELAY = 0.08
 LEAVE = 0.3
 LEAD = 1.1
 SURGE = 2.0  # An excess of this many times the room is no drift. It is reported whole, and taken back if it passes.
+SURGE_TAUS = 2  # How long after its last report a surge can still be taken back.
 FILLING = 1.02  # A child's weight that changes by this factor has taken in another window.
 ROUNDING = 0.1  # The share of the room that rounding a report may use.
+STALE = 2.0  # The weight passed up is renewed once it is off by this factor.
+NO_WEIGHT = 0.01  # Less is what rounding leaves of an empty subtree.
+MOST_STRAIN = 1e9  # Stands in for the infinite strain of a sum with no weight.
 
 
 class Rootward(Rule):
     def __init__(self, context: Context, tree: Tree, monitor: Monitor, gauge: Gauge, reserve: float) -> None:
         super().__init__(context, tree, monitor, gauge)
         self._reserve = reserve
+        self._strain = 0.0  # Of the withheld vector.
         self._excess = Spell()
-        self._debt = 0.0
+        self._debt = 0.0  # The excess, added up over bucket intervals until `_checked`.
         self._checked = context.now
-        self._ratio = 0.0
         self._weighed_at: float | None = None  # The weight known when that passed up was last found fair.
-        self._heading: Floats | None = None
+        self._heading: Floats | None = None  # The direction of the last excess reported.
         self._home: Floats | None = None  # What had been sent before a surge.
         self._home_until = -math.inf
         # An uplink that began at zero passes on each window's first sums whole. Were they withheld in part, the root
         # would have an alert about a model that fits, and a rebuild without a warm start would only repeat it.
         self._cold = self._filling = False
 
-    def open(self, ledger: Ledger, start: tuple[Floats, int] | None) -> None:
+    def open(self, ledger: Ledger, start: Subtree | None) -> None:
         super().open(ledger, start)
         if ledger.link is self._position.parent:
             self._excess, self._debt, self._home = Spell(), 0.0, None
@@ -61,13 +66,13 @@ class Rootward(Rule):
     def receive(self, ledger: Ledger, message: RuleMessage) -> None:
         if ledger.link is self._position.parent:
             raise ProtocolError("a parent sent a report under the rootward rule")
-        before = ledger.received[:, -1].sum()
+        before = ledger.received[:, WEIGHT].sum()
         super().receive(ledger, message)
-        self._filling |= self._cold and differs(ledger.received[:, -1].sum(), before, FILLING)
+        self._filling |= self._cold and differs(ledger.received[:, WEIGHT].sum(), before, FILLING)
 
     def misfit(self) -> float:
-        strain = self._ratio if self._position.parent else self.gauge.strain(_weighed(self.knowledge, self._points()))
-        return min(strain, 1e9) * self.gauge.epsilon
+        strain = self._strain if self._position.parent else self.gauge.strain(weighed(self.knowledge, self._points()))
+        return min(strain, MOST_STRAIN) * self.gauge.epsilon
 
     def check(self, local: Floats) -> float:
         now, settings, parent = self._context.now, self._context.settings, self._position.parent
@@ -83,7 +88,7 @@ class Rootward(Rule):
         if uplink is None:
             return math.inf
 
-        self._ratio = self.gauge.strain(self.knowledge - uplink.sent)
+        self._strain = self.gauge.strain(self.knowledge - uplink.sent)
         due = self._excess_due()
         passed = self._surge_has_passed(uplink)
         if passed or self._filling or self._weight_is_stale(uplink):
@@ -101,9 +106,9 @@ class Rootward(Rule):
         """The share of its points' weight that a subtree passes up. The root gets its reserve at any depth."""
         return self._reserve + RELAY / math.sqrt(peers)
 
-    def _warm(self, subtree: Floats, peers: int) -> tuple[Floats, Floats]:
-        up = subtree.copy()
-        up[:, -1] *= self._share(peers)
+    def _warm(self, subtree: Subtree) -> tuple[Floats, Floats]:
+        up = subtree.vectors.copy()
+        up[:, WEIGHT] *= self._share(subtree.peers)
         return up, np.zeros_like(up)
 
     def _ledgers_changed(self) -> None:
@@ -112,25 +117,24 @@ class Rootward(Rule):
 
     def _points(self) -> Floats:
         """Each row's points in this subtree, as far as reports tell."""
-        if self.gauge.tied:
-            return self.knowledge[:, -2]
-        points = self.knowledge[:, -1].copy()
-        for link, child in self._position.children.items():
-            if ledger := self.ledgers.get(link):
-                points += ledger.received[:, -1] * (1 / self._share(child.census.peers) - 1)
-        return points
+        received = (
+            (self.ledgers[link].received, self._share(child.census.peers))
+            for link, child in self._position.children.items()
+            if link in self.ledgers
+        )
+        return self.gauge.weighing.points(self.knowledge, received)
 
-    def _weights_to_pass(self) -> Floats:
-        points, share = self._points(), self._share(self._position.census.peers)
-        if self.gauge.tied:
-            return points * min(share, tie(self.knowledge))
-        return np.minimum(points * share, self.knowledge[:, -1])
+    def _fair(self) -> Floats:
+        """All that this peer knows, with the weight that it should pass up."""
+        share = self._share(self._position.census.peers)
+        return weighed(self.knowledge, self.gauge.weighing.portion(self.knowledge, self._points(), share))
 
     def _weight_is_stale(self, uplink: Ledger) -> bool:
-        weight = sum(self.knowledge[:, -1].tolist())
+        weight = sum(self.knowledge[:, WEIGHT].tolist())
         if self._weighed_at is not None and abs(weight - self._weighed_at) < 1e-6:
             return False
-        stale = differs(max(self._weights_to_pass().sum(), 0.01), max(uplink.sent[:, -1].sum(), 0.01), 2)
+        fair, sent = (max(vectors[:, WEIGHT].sum(), NO_WEIGHT) for vectors in (self._fair(), uplink.sent))
+        stale = differs(fair, sent, STALE)
         self._weighed_at = None if stale else weight
         return stale
 
@@ -138,11 +142,11 @@ class Rootward(Rule):
         """A small excess may wait for τ, a large one may not: it adds up each bucket interval until it reaches 1."""
         now, settings = self._context.now, self._context.settings
         elapsed, self._checked = now - self._checked, now
-        excess, began = self._ratio - 1, self._excess.since
+        excess, began = self._strain - 1, self._excess.since
         if self._excess.note(excess > 0, now) == math.inf:
             return math.inf
-        self._debt = excess if began == math.inf else self._debt + min(excess, 1e9) * elapsed / settings.bucket
-        if self._debt >= 1 - 1e-6:
+        self._debt = excess if began == math.inf else self._debt + min(excess, MOST_STRAIN) * elapsed / settings.bucket
+        if self._debt >= 1 - 1e-6:  # A wait that was worked out to reach 1 may miss it by rounding.
             return now
         return min(self._excess.since + settings.tau, now + settings.bucket * max((1 - self._debt) / excess, 1))
 
@@ -155,32 +159,34 @@ class Rootward(Rule):
 
     def _report(self, uplink: Ledger, go_home: bool) -> None:
         now, gauge = self._context.now, self.gauge
-        wanted = _weighed(self.knowledge, self._weights_to_pass())
         withheld = self.knowledge - uplink.sent
         rows = np.flatnonzero(gauge.strains(withheld) > 1)
         if go_home or self._filling or not len(rows) or self._weight_is_stale(uplink):
-            rows = np.arange(len(wanted))
-
-        if self._filling:
-            self._home = None
-        elif go_home and self._home is not None:
-            wanted, self._home = self._home, None
-        elif self._ratio > SURGE or self._home is not None:
-            if self._home is None and uplink.sent.any():
-                self._home = uplink.sent
-            self._home_until = now + 2 * self._context.settings.tau
-        elif self._ratio > 1:
-            wanted[:, :-1] -= withheld[:, :-1] * self._left(withheld, (self.knowledge - wanted)[:, -1])[:, None]
-            if gauge.tied:
-                wanted[:, -2:] = np.maximum(wanted[:, -2, None], 0) * (1, tie(wanted))
-
+            rows = np.arange(len(withheld))
+        wanted = self._wanted(uplink, withheld, go_home)
         report, after = self._rounded(uplink, wanted, rows) or self._exact(uplink, rows)
         if not np.array_equal(after, uplink.sent):
             uplink.sent = after
             self._links.send(uplink.link, report)
         uplink.bucket.spend(now)
         self._excess, self._weighed_at, self._filling = Spell(), None, False
-        self._ratio = gauge.strain(self.knowledge - after)
+        self._strain = gauge.strain(self.knowledge - after)
+
+    def _wanted(self, uplink: Ledger, withheld: Floats, go_home: bool) -> Floats:
+        """What the ledger should say was sent, once a report has gone."""
+        wanted = self._fair()
+        if self._filling:
+            self._home = None
+        elif go_home and self._home is not None:
+            wanted, self._home = self._home, None
+        elif self._strain > SURGE or self._home is not None:
+            if self._home is None and uplink.sent.any():
+                self._home = uplink.sent
+            self._home_until = self._context.now + SURGE_TAUS * self._context.settings.tau
+        elif self._strain > 1:
+            wanted[:, :-1] -= withheld[:, :-1] * self._left(withheld, (self.knowledge - wanted)[:, WEIGHT])[:, None]
+            self.gauge.weighing.mend(wanted)
+        return wanted
 
     def _left(self, withheld: Floats, kept: Floats) -> Floats:
         """The share of each withheld row to leave unreported; negative to report ahead."""
@@ -188,38 +194,26 @@ class Rootward(Rule):
         heading = view / np.maximum(np.linalg.norm(view, axis=1, keepdims=True), 1e-300)
         trend = 0.0 if self._heading is None else np.maximum((heading * self._heading).sum(axis=1), 0)
         self._heading = heading
-        left: Floats = (LEAVE - LEAD * trend) / np.maximum(self.gauge.strains(_weighed(withheld, kept)), 1)
+        left: Floats = (LEAVE - LEAD * trend) / np.maximum(self.gauge.strains(weighed(withheld, kept)), 1)
         return left
 
     def _rounded(self, uplink: Ledger, wanted: Floats, rows: Indices) -> tuple[Report, Floats] | None:
         """A report of one byte a component and the ledger after it, unless that leaves too little room."""
-        gauge, sent = self.gauge, uplink.sent
-        kept = np.maximum((self.knowledge - wanted)[:, -1], 0)
+        gauge, weighing, sent = self.gauge, self.gauge.weighing, uplink.sent
+        kept = np.maximum((self.knowledge - wanted)[:, WEIGHT], 0)
         values, step = quantize(((wanted - sent)[:, :-1] * gauge.units)[rows])
-        if gauge.tied:
-            rows, values = rows[values.any(axis=1)], values[values.any(axis=1)]
-            new, old, room = np.array([tie(wanted)]), np.array([tie(sent)]), np.array([tie(_weighed(wanted, kept))])
-        else:
-            new, old, room = wanted[rows, -1], sent[rows, -1], kept[rows]
-        weights = None if (np.abs(new - old) <= room * ROUNDING / 4).all() else narrow(new, room * ROUNDING / 4)
-        report = Report(self._monitor, uplink.epoch, values.ravel(), step, weights, _named(rows, sent))
+        changed = weighing.changed(values)
+        new, old, room = (weighing.carried(each, rows) for each in (wanted, sent, weighed(wanted, kept)))
+        tolerance = room * ROUNDING / 4
+        weights = None if (np.abs(new - old) <= tolerance).all() else narrow(new, tolerance)
+        report = Report(self._monitor, uplink.epoch, values[changed].ravel(), step, weights, named(rows[changed], sent))
         after = applied(sent, report, gauge)
-        fine = gauge.strains(_weighed(wanted - after, kept)) <= ROUNDING
-        fits = fine & (gauge.strains(self.knowledge - after) <= 1)
-        return (report, after) if (fits if gauge.tied else fits[rows]).all() else None
+        fine = gauge.strains(weighed(wanted - after, kept)) <= ROUNDING
+        fits = gauge.strains(self.knowledge - after) <= 1
+        return (report, after) if (fine & fits)[rows].all() else None
 
     def _exact(self, uplink: Ledger, rows: Indices) -> tuple[Report, Floats]:
-        exact = _weighed(self.knowledge, self._weights_to_pass())[rows]
-        weights = np.array([tie(exact)]) if self.gauge.tied else exact[:, -1].copy()
-        report = Report(self._monitor, uplink.epoch, exact[:, :-1].ravel(), None, weights, _named(rows, uplink.sent))
+        fair = self._fair()
+        weights = self.gauge.weighing.carried(fair, rows)
+        report = Report(self._monitor, uplink.epoch, fair[rows, :-1].ravel(), None, weights, named(rows, fair))
         return report, applied(uplink.sent, report, self.gauge)
-
-
-def _weighed(vectors: Floats, weights: Floats) -> Floats:
-    result = vectors.copy()
-    result[:, -1] = weights
-    return result
-
-
-def _named(rows: Indices, vectors: Floats) -> tuple[int, ...] | None:
-    return None if len(rows) == len(vectors) else tuple(rows.tolist())

@@ -14,21 +14,21 @@ from numpy.typing import NDArray
 from peerd.core.bucket import Spell
 from peerd.core.context import Context
 from peerd.core.gauge import Gauge
-from peerd.core.ledger import SERIALS, Ledger, applied
-from peerd.core.rules.rule import Rule
+from peerd.core.ledger import Ledger, applied, named
+from peerd.core.rules.rule import Rule, Subtree
 from peerd.core.tree.links import Link
 from peerd.core.tree.tree import Tree
 from peerd.errors import ProtocolError
 from peerd.numerics import Floats
 from peerd.wire.arrays import expect, narrow
-from peerd.wire.messages import Direction, Monitor, Report, RuleMessage, Stable
+from peerd.wire.messages import SERIALS, THRESHOLD, Direction, Monitor, Report, RuleMessage, Stable
 
 Flags = NDArray[np.bool_]
 
 PLANE_DIRECTIONS = 16  # Leaves a ring 2% of ε wide between the ball and the half-spaces.
 # Neighbours can average each other ever closer to the ball's surface and never settle. A link that has needed this many
 # reports on unchanged data floods instead, and floods always end on a tree.
-PATIENCE = 16
+LONGEST_STREAK = 16
 
 
 @dataclass(slots=True)
@@ -43,6 +43,8 @@ class _Talk:
 
 
 class Symmetric(Rule):
+    """All links are judged at once, in arrays whose axes are link, instance and component."""
+
     def __init__(
         self, context: Context, tree: Tree, monitor: Monitor, gauge: Gauge, alpha: float, rounding: float
     ) -> None:
@@ -52,18 +54,13 @@ class Symmetric(Rule):
         self._rounding = rounding
         self._talks: dict[Link, _Talk] = {}
         instances, width = gauge.shape
-        # Evenly spaced directions exist only on the line and in the plane. The first place is for a learned one.
-        count = {2: 2, 3: PLANE_DIRECTIONS}.get(width, 0)
-        angles = np.arange(count) * (2 * math.pi / max(count, 1))
-        self._directions = np.zeros((instances, 1 + count, width - 1))
-        if count:
-            self._directions[:, 1:] = np.stack([np.cos(angles), np.sin(angles)], axis=1)[:, : width - 1]
+        self._directions = np.repeat(_directions(width - 1)[None], instances, axis=0)
         self._alerts = [Spell() for _ in range(instances)]
         self._flooding = Spell()
         self._local: Floats | None = None
         self._ledgers_changed()
 
-    def open(self, ledger: Ledger, start: tuple[Floats, int] | None) -> None:
+    def open(self, ledger: Ledger, start: Subtree | None) -> None:
         super().open(ledger, start)
         self._talks[ledger.link] = _Talk()
         if ledger.link is not self._position.parent and self._directions[:, 0].any():
@@ -139,8 +136,8 @@ class Symmetric(Rule):
                 due = now  # A new agreement can change which half-space is the first.
         return min(due, self._teach(floods))
 
-    def _warm(self, subtree: Floats, peers: int) -> tuple[Floats, Floats]:
-        up, down = subtree.copy(), -subtree
+    def _warm(self, subtree: Subtree) -> tuple[Floats, Floats]:
+        up, down = subtree.vectors.copy(), -subtree.vectors
         up[:, -1] *= self._alpha
         down[:, -1] = 0
         return up, down
@@ -178,7 +175,7 @@ class Symmetric(Rule):
     def _report(self, ledger: Ledger, others: Floats, restless: Flags, floods: Flags) -> bool:
         # Unless it floods, a report makes the agreement's average that of the knowledge, and so the withheld one too.
         talk, wanted = self._talks[ledger.link], others.copy()
-        shared = ~floods & (others[:, -1] > 0) & (self._alpha < 1 and talk.streak < PATIENCE)
+        shared = ~floods & (others[:, -1] > 0) & (self._alpha < 1 and talk.streak < LONGEST_STREAK)
         if shared.any():
             knowledge, received = self.knowledge[shared], ledger.received[shared]
             weights = self._alpha * others[shared, -1]
@@ -196,7 +193,7 @@ class Symmetric(Rule):
             ledger.epoch,
             values[rows].ravel(),
             weights=weights[rows, 0] if reweighed[rows].any() else None,
-            rows=None if len(rows) == len(wanted) else tuple(rows.tolist()),
+            rows=named(rows, wanted),
             seen=talk.seen,
         )
         ledger.sent = applied(ledger.sent, report, self.gauge)
@@ -210,16 +207,15 @@ class Symmetric(Rule):
         """A model is rebuilt once every peer's alert has lasted, which goes to the root as one bit."""
         parent = self._position.parent
         self.stable = own and all(talk.stable for link, talk in self._talks.items() if link is not parent)
-        if self.gauge.has_model and parent in self._talks and self._talks[parent].stable != self.stable:
+        if self._monitor != THRESHOLD and parent in self._talks and self._talks[parent].stable != self.stable:
             self._talks[parent].stable = self.stable
             self._links.send(parent, Stable(self._monitor, self.ledgers[parent].epoch, self.stable))
 
     def _teach(self, floods: Flags) -> float:
         """A root that has flooded for τ knows the true average, and has all try the half-space that faces it."""
         now = self._context.now
-        due = (
-            self._flooding.note(self._position.parent is None and bool(floods.any()), now) + self._context.settings.tau
-        )
+        root_floods = self._position.parent is None and bool(floods.any())
+        due = self._flooding.note(root_floods, now) + self._context.settings.tau
         if now < due:
             return due
         self._flooding = Spell()
@@ -235,6 +231,15 @@ class Symmetric(Rule):
             if link is not self._position.parent:
                 self._links.send(link, Direction(self._monitor, ledger.epoch, vectors))
         return True
+
+
+def _directions(dim: int) -> Floats:
+    """Zeros in the place of a learned direction, then evenly spaced ones, which only the line and the plane have."""
+    if dim > 2:
+        return np.zeros((1, dim))
+    count = 2 if dim == 1 else PLANE_DIRECTIONS
+    angles = np.arange(count) * (2 * math.pi / count)
+    return np.vstack([np.zeros(dim), np.column_stack([np.cos(angles), np.sin(angles)])[:, :dim]])
 
 
 def _lengths(vectors: Floats) -> Floats:

@@ -59,7 +59,7 @@ class Admission:
         if link in self._position.children:
             self._position.update_child(link, census)
         else:
-            self._position.add_child(link, census, seat.pinned, seat.offer)
+            self._position.add_child(link, census, seat.offer)
             self._release_surplus()
 
     def _answer(self, link: Link, seek: Seek) -> Place | Redirect | Decline | None:

@@ -14,7 +14,7 @@ from peerd.wire.messages import Heartbeat, Hello, Message, Rank
 
 # A clock that reads earlier than this (2026) was never set, and must not make its peer the most senior.
 EARLIEST_START = 1_767_225_600
-LAST = 1 << 52
+LAST = limits.MAX_COUNT // 2  # The start time of such a peer. It leaves room to rank behind it.
 
 
 @dataclass(slots=True, eq=False)
@@ -83,7 +83,7 @@ class Links:
 
     def rank_behind(self, other: Rank) -> None:
         """Take a rank just after `other`. Every link closes, since each relies on the rank in its greeting."""
-        self.rank = replace(other, started=min(other.started + 1, 2 * LAST), id=self.rank.id)
+        self.rank = replace(other, started=min(other.started + 1, limits.MAX_COUNT), id=self.rank.id)
         self._hello = replace(self._hello, rank=self.rank)
         for link in list(self.open.values()):
             self.close(link, "this peer gave up its rank to join another tree")

@@ -14,10 +14,11 @@ from peerd.core.context import Context
 from peerd.core.events import NeighbourJoined, NeighbourLeft
 from peerd.core.tree.links import Link, Links
 from peerd.model import Terms
-from peerd.wire.messages import Census, Member, Place
+from peerd.wire.messages import MAX_PEERS, MAX_POINTS, Census, Member, Place
 
 GAP = 0.1  # Seconds. Many peers join at once, and each would otherwise cost a message on every link.
 POINTS_STEP = 1.4  # The root needs the number of points only to see it double or halve.
+OWN_POINTS_STEP = 1.05  # Spares a filling window a new census for each point.
 
 
 class Listener(Protocol):
@@ -28,10 +29,8 @@ class Listener(Protocol):
 
 @dataclass(slots=True, eq=False)
 class Child:
-    link: Link
     census: Census
-    pinned: bool
-    told: Place | None
+    told: Place  # The last that it was sent.
 
 
 class Position:
@@ -82,7 +81,7 @@ class Position:
         return [self.parent, *self.children] if self.parent else list(self.children)
 
     def set_load(self, points: int, idle: bool) -> None:
-        if idle != self._idle or differs(points, self._points, 1.05):
+        if idle != self._idle or differs(points, self._points, OWN_POINTS_STEP):
             self._points, self._idle = points, idle
             self._changed()
 
@@ -101,11 +100,11 @@ class Position:
             self._attach(link)
         self._changed(urgent=moved)
 
-    def add_child(self, link: Link, census: Census, pinned: bool, told: Place) -> None:
+    def add_child(self, link: Link, census: Census, told: Place) -> None:
         for other in list(self.children):
             if other.peer.rank.id == link.peer.rank.id:
                 self._links.close(other, "it connected again")
-        self.children[link] = Child(link, census, pinned, told)
+        self.children[link] = Child(census, told)
         self._changed()
         self._attach(link)
 
@@ -133,10 +132,10 @@ class Position:
         self.due, self._last_told = math.inf, self._context.now
         self._report()
         place = self.offer()
-        for child in self.children.values():
+        for link, child in self.children.items():
             if child.told != place:
                 child.told = place
-                self._links.send(child.link, place)
+                self._links.send(link, place)
 
     def _attach(self, link: Link) -> None:
         self._links.keep(link)
@@ -167,8 +166,8 @@ class Position:
         join = dict.fromkeys([*self._context.settings.join, *(address for census in below for address in census.join)])
         idle = [census.idle for census in below if census.idle is not None]
         return Census(
-            peers=min(1 + sum(census.peers for census in below), 1 << 32),
-            points=min(self._points + sum(census.points for census in below), 1 << 48),
+            peers=min(1 + sum(census.peers for census in below), MAX_PEERS),
+            points=min(self._points + sum(census.points for census in below), MAX_POINTS),
             members=tuple(sorted(members)[: limits.MEMBERS_IN_MIND]),
             join=tuple(join)[: limits.MAX_JOIN],
             idle=self._me.name if self._idle else min(idle, default=None),

@@ -21,6 +21,7 @@ SETTLED_DELAY = 300
 # A new root's likeliest addresses nearly always lead somewhere. Dialling all at once would only cost handshakes.
 FIRST_DIALS = 2
 FIRST_SECONDS = 0.5
+ANCESTORS = 8  # The nearest, kept in mind beside the root. A pinned chain has too many to keep all.
 
 Finding = Literal["itself", "ours", "other"]
 
@@ -43,7 +44,7 @@ class Probes:
         self._lost_parent: str | None = None
         self._peers = 1
         self._doubt_until = -math.inf
-        self.longest = max(LONGEST_DELAY * context.settings.heartbeat, 1.0)
+        self.longest = max(LONGEST_DELAY * context.settings.heartbeat, 1.0)  # Seconds between tries.
 
     @property
     def expects_company(self) -> bool:
@@ -62,8 +63,8 @@ class Probes:
         position = self._position
         self._remember(*position.members)
         if position.place:
-            path = position.place.path
-            self._remember(*position.place.siblings[::-1], *(member.address for member in (*path[-8:], path[0])))
+            above = (*position.place.path[-ANCESTORS:], position.place.path[0])
+            self._remember(*position.place.siblings[::-1], *(member.address for member in above))
         if position.peers < self._peers:
             self._doubt()
         self._peers = position.peers

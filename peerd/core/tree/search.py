@@ -44,7 +44,7 @@ class Search:
         self._asked: dict[Link, Attempt] = {}
         self._uplink: Link | None = None
         self._last_parent: int | None = None
-        self._rest, self._rest_until = 0.0, -math.inf
+        self._rest, self._rest_until = 0.0, -math.inf  # The pause before looking for a parent again.
         self._shut_out: dict[int, float] = {}  # Since when each junior has declined, with its root out of reach.
         self._climb_at = math.inf
         self._climb_delay = CLIMB_DELAY
@@ -183,13 +183,16 @@ class Search:
                 self._links.rank_behind(link.peer.rank)
 
     def _climb(self) -> float:
+        """While this peer sits too deep, ask the root for a shallower place, ever less often. Returns when next."""
         now, settings, position = self._context.now, self._context.settings, self._position
         root = position.path[0].address
         if settings.parent is not None or root is None or position.depth <= deepest(position.peers, settings.fanout):
             self._climb_at, self._climb_delay = math.inf, CLIMB_DELAY
-        elif now >= self._climb_at or self._climb_at == math.inf:
-            if now >= self._climb_at:
-                self._dial(root, Attempt(Seek("descend", position.depth), leaving=position.parent))
+            return math.inf
+        ripe = now >= self._climb_at
+        if ripe:
+            self._dial(root, Attempt(Seek("descend", position.depth), leaving=position.parent))
+        if ripe or self._climb_at == math.inf:
             self._climb_at = now + self._climb_delay * self._context.rng.uniform(0.5, 1)
             self._climb_delay *= 2
         return self._climb_at
