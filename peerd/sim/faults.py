@@ -194,7 +194,7 @@ class FaultRun:
         kind = pick(["crash", "crash", "power cut", "freeze", "stall", "reset", "one-way", "partition", "slow", "race"])
         match kind:
             case "crash" | "power cut":
-                kind += self._crash(host, seconds, silently=kind == "power cut")
+                kind += ", " + self._crash(host, seconds, silently=kind == "power cut")
             case "freeze":
                 network.freeze(host, seconds)
             case "stall" if end:
@@ -236,8 +236,7 @@ class FaultRun:
         self._calm_at = max(self._calm_at, network.now + 2 * HEARTBEAT)
 
     def _crash(self, host: Host, seconds: float, silently: bool) -> str:
-        if not host.alive:
-            return ""
+        """Returns the peer's fate, for the log."""
         settings = host.node.settings
         if self._rng.random() < 0.5:
             self._save()
@@ -252,4 +251,4 @@ class FaultRun:
         if fate != "gone":
             saved = None if fate == "empty" else self._checkpoints.get(settings.name)
             self.network.at(self.network.now + seconds, self._start, settings, saved)
-        return f", {fate}"
+        return fate

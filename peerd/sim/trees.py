@@ -11,6 +11,7 @@ from peerd.sim.network import Network
 from peerd.sim.scenario import Scenario, Shape
 
 NEVER = 1e15  # A heartbeat interval that no run reaches.
+HOUR = 3600
 START_GAP = 0.001  # Ranks count milliseconds, so the first peer is the root.
 
 
@@ -44,12 +45,13 @@ def connect(scenario: Scenario, settings: Settings) -> Network:
         network.add(replace(settings, name=f"p{index}", address=f"p{index}:1", join=join, parent=uplink))
         network.run(START_GAP)
 
-    before = None
-    while before != (before := parents_of(network)) or any(h.node.tree.position.peers != peers for h in network.hosts):
-        if network.now > 3600:
+    before, after = None, parents_of(network)
+    while before != after or any(host.node.tree.position.peers != peers for host in network.hosts):
+        if network.now > HOUR:
             raise ConfigError(f"{peers} peers formed no tree in an hour. Try a larger --fanout or a shorter --delay.")
-        network.run(2 + 16 * scenario.delay)
-    _check_depth(scenario, parents_of(network))
+        network.run(2 + 16 * scenario.delay)  # Time for a peer that sits too deep to ask the root and move.
+        before, after = after, parents_of(network)
+    _check_depth(scenario, after)
     return network
 
 

@@ -33,7 +33,7 @@ class Truth:
         self._points /= np.array(scale)
         self._entered = entered[order]
         self._left = np.minimum(pushed_out, entered + (age or self.ticks))[order]
-        self._lingering = np.flatnonzero(self._left > self._entered + self.start)
+        self._lingering = np.flatnonzero(self._left > self._entered + self.start)  # The last rows of streams that end.
         self.counted_points = int((entered >= self.start).sum())
         spacing = (self.ticks - self.start) / CHECKPOINTS
         self.checkpoints = sorted({self.start + int((i + 0.5) * spacing) for i in range(CHECKPOINTS)})
@@ -75,6 +75,8 @@ class Truth:
         points, entered = self._points.take(rows, axis=0), self._entered[rows]
         labels, _ = centroids.nearest(points)
         points -= centroids.centers.take(labels, axis=0)
+        # Slot i holds the rows whose last tick here is i, and slot span + i those that enter at i. Sums of the first
+        # kind run backwards and of the second forwards, so nothing is subtracted.
         slots = np.where(entered > first, span + entered, np.minimum(self._left[rows], end) - 1) - first
         cells = slots * k + labels
         sums = np.stack([np.bincount(cells, column, 2 * span * k) for column in (None, *points.T)], dtype=float)

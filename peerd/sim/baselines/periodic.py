@@ -38,13 +38,15 @@ def periodic(
             entry = timer.run(period, method, allowed, best)
         except Outdone:
             return True
-        cheap = entry is not None and (entry.figures.cost_ratio or 0) <= max(cost_ratio or 0, LEAST_COST_RATIO)
-        (best if cheap else costly).entries.extend([entry] if entry else [])
+        if entry is None:
+            return False
+        cheap = (entry.figures.cost_ratio or 0) <= max(cost_ratio or 0, LEAST_COST_RATIO)
+        (best if cheap else costly).entries.append(entry)
         return cheap
 
     methods = list(METHODS if monitor == "kmeans" else METHODS[:1])
     periods = sorted({round(RUNG**rung) for rung in range(math.ceil(math.log(timer.ticks, RUNG)) + 1)}, reverse=True)
-    accurate = 0
+    accurate = 0  # The longest period that failed on its cost ratio alone.
     for number, period in enumerate(periods):
         if not methods or (period * COST_REACH < accurate and not best.entries):
             break
@@ -54,10 +56,16 @@ def periodic(
             if settles(period, method):
                 methods.remove(method)
             if len(best.entries) > found and number:
-                above = periods[number - 1]
-                between = {period + (above - period) * quarter // 4 for quarter in (1, 2, 3)} - {period}
-                any(settles(finer, method) for finer in sorted(between, reverse=True))
-        accurate = accurate or period * bool(costly.entries)
-    if not best.entries and not costly.entries:
-        costly.entries.extend(filter(None, [timer.run(1, METHODS[0])]))
+                for finer in _between(period, periods[number - 1]):
+                    if settles(finer, method):
+                        break
+        if costly.entries and not accurate:
+            accurate = period
+    if not best.entries and not costly.entries and (last_resort := timer.run(1, METHODS[0])):
+        costly.entries.append(last_resort)
     return best if best.entries else costly
+
+
+def _between(shorter: int, longer: int) -> list[int]:
+    """Up to three periods between two, the longest first."""
+    return sorted({shorter + (longer - shorter) * quarter // 4 for quarter in (1, 2, 3)} - {shorter}, reverse=True)

@@ -4,6 +4,7 @@ There is no monitoring: a period costs the core's own waves and one model down e
 periods, so the waves are driven here directly, with the windows and the delays that nodes would have.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -14,7 +15,8 @@ import numpy as np
 from peerd.core.context import Context
 from peerd.core.rebuild.questions import SampleWave, SumsWave
 from peerd.core.rebuild.recipe import Job, Outcome, Plan, rebuild
-from peerd.core.waves import Wave
+from peerd.core.settings import Settings
+from peerd.core.waves import WAVE_IDS, Wave
 from peerd.model import Model
 from peerd.numerics.window import Window
 from peerd.sim import trees
@@ -68,7 +70,7 @@ class Timer:
         self._number: ModelMonitor = MEAN if monitor == "mean" else KMEANS
         self._hop = scenario.delay * scenario.rate
         self._restart()
-        self._first = self._rebuild(None, None, self._settings.refine or 4)
+        self._first = self._rebuild(None, None, self._settings.refine or Settings.refine)
 
     def run(self, period: int, method: Method, allowed: float = math.inf, best: Best | None = None) -> Entry | None:
         """None once more than `allowed` ticks are out of tolerance. Raises Outdone once `best` cannot be beaten."""
@@ -76,14 +78,18 @@ class Timer:
         scenario, start, account = self._scenario, self._truth.start, self._meter.accounts[self._monitor]
         score = Score(scenario, self._settings.terms.k)
         model = shape = self._first
-        periods = rebuilds = 0
-        while (now := max(self._now, (periods := periods + 1) * period)) < self.ticks:
+        rebuilds = 0
+        for periods in itertools.count(1):
+            now = max(self._now, periods * period)  # A rebuild may outlast its period.
+            if now >= self.ticks:
+                break
             score.stood(model, start + math.ceil(now) - 1, allowed)
             if score.misses > allowed:
                 return None
             self._now = now
-            due = method.search_every and periods % method.search_every == 0
-            built = self._rebuild(model, None if due else shape if method.watchful else model, method.refine)
+            search = method.search_every and periods % method.search_every == 0
+            judged_by = shape if method.watchful else model
+            built = self._rebuild(model, None if search else judged_by, method.refine)
             score.stood(model, start + math.ceil(self._now) - 1, allowed)
             if built and self._now <= self.ticks:
                 model, shape, rebuilds = built, built if self._searched else shape, rebuilds + 1
@@ -107,10 +113,16 @@ class Timer:
     def _rebuild(self, previous: Model | None, shape: Model | None, refine: int) -> Model | None:
         """The first model is built on the windows as they were filled, with time standing still."""
         terms, settings = self._settings.terms, changed(self._settings, refine=refine)
-        if previous:
-            plan = Plan(self._number, terms, previous.centers, shape, previous.points, False, previous.epsilon, True)
-        else:
-            plan = Plan(self._number, terms, None, None, len(self._truth.points(self._truth.start - 1)), True, 0, False)
+        plan = Plan(
+            self._number,
+            terms,
+            start=previous.centers if previous else None,
+            shape=shape,
+            points=previous.points if previous else len(self._truth.points(self._truth.start - 1)),
+            thorough=previous is None,
+            epsilon=previous.epsilon if previous else 0,
+            routine=previous is not None,
+        )
         recipe, result = rebuild(plan, settings, self._context.job_rng()), None
         try:
             while True:
@@ -125,16 +137,17 @@ class Timer:
         return outcome.model(self._settings.terms, None, [], self._context.id, WALL_AT_ZERO, "refresh", 0.0)
 
     def _wave(self, question: SumsQuestion | SampleQuestion, version: int) -> tuple[int, Any]:
-        number, hop = int(self._context.rng.integers(1 << 32)), self._hop if version else 0.0
+        number, hop = int(self._context.rng.integers(WAVE_IDS)), self._hop if version else 0.0
         self._spread(Request(number, question))
-        ready = [self._now + depth * hop for depth in self._depths]
-        asked = ready.copy()
+        asked = [self._now + depth * hop for depth in self._depths]
+        ready = asked.copy()  # When each peer has all its children's answers.
         parts: list[list[Any]] = [[] for _ in self._parents]
         merged: list[Any] = []
+        # A parent comes before its children, so going backwards each peer finds their answers waiting.
         for peer in reversed(range(len(parts))):
             wave = self._part(question, version, self._window(peer, asked[peer]))
             wave.answer(parts[peer].append)
-            answers: dict[Any, Any] = dict(enumerate(parts.pop()))
+            answers: dict[Any, Any] = dict(enumerate(parts[peer]))
             wave.merge(answers, merged.append)
             if (parent := self._parents[peer]) is not None:
                 parts[parent].append(answer := merged.pop())
@@ -146,7 +159,7 @@ class Timer:
 
     def _part(self, question: SumsQuestion | SampleQuestion, version: int, window: Window) -> Wave[Any]:
         if isinstance(question, SumsQuestion):
-            return SumsWave(self._context, window, question, version, lambda count: None)
+            return SumsWave(self._context, window, question, version, lambda answers: None)
         return SampleWave(self._context, window, question, version)
 
     def _window(self, peer: int, now: float) -> Window:
