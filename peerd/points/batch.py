@@ -117,7 +117,7 @@ def merge(schema: Schema, plain: Rows, odd: Mapping[int, Outcome]) -> Batch:
         else:
             extra.append(outcome)
             slots.append(place - before)
-    rows = np.insert(plain, slots, extra, axis=0) if extra else plain
+    rows = plain if not extra else np.insert(plain, slots, extra, axis=0) if len(plain) else np.array(extra, float)
     screened = screen(schema, rows)
     if screened.rejects:
         places = np.flatnonzero(Batch(rows, rejects).mask())

@@ -155,9 +155,8 @@ class PackedReader:
     def _values(self, values: list[bytes]) -> Iterator[Batch]:
         for kind, group in groupby(values, lambda value: _KINDS[value[0]]):
             if kind == "point":
-                points = list(group)
-                plain, places = records.sift_msgpack(points, self.schema.dim)
-                yield merge(self.schema, plain, {place: self._point(points[place]) for place in places})
+                plain, odd = records.sift_msgpack(list(group), self.schema.dim)
+                yield merge(self.schema, plain, {place: self._point(value) for place, value in odd.items()})
             elif kind == "nil":
                 yield from (replace(self._nothing(), asks=True) for _ in group)
             else:

@@ -108,7 +108,7 @@ class Reader:
 
     def _with_decimal(self, table: Table, rows: list[list[str]]) -> Table:
         if not self._marks:
-            rows = [row for row in rows if table.width - table.spare <= len(row) <= table.width]
+            rows = [row for row in rows if table.used <= len(row) <= table.width]
             self._marks = find_decimal([[row[column] for row in rows] for column in table.columns], table.separator)
         marks = self._marks or ".,"
         return replace(table, decimal=marks[0], marks=marks)

@@ -4,6 +4,7 @@
 must agree with it.
 """
 
+import io
 import json
 import re
 import struct
@@ -20,6 +21,7 @@ from peerd.points import Rows
 from peerd.points.batch import MISSING, NOT_A_NUMBER, Fault, Outcome, wrong_length
 from peerd.points.cells import fault_of, number
 from peerd.points.schema import TWICE, locate
+from peerd.points.sieve import Sieve, Sifted, all_odd
 
 TOO_DEEP = Fault(f"nested more than {limits.MAX_NESTING} deep")
 NOT_JSON = Fault("not valid JSON")
@@ -71,24 +73,26 @@ def parse_json(line: bytes) -> object:
         return NOT_JSON
 
 
-def sift_json(lines: list[bytes], keys: tuple[str, ...], objects: bool) -> tuple[Rows, list[int]]:
-    """The rows of the lines that are plain arrays, or plain objects, and the places of the others."""
-    if not objects:
-        return _collect(map(_arrays(msgspec.json.Decoder, len(keys)), lines), len(keys))
+def sift_objects(chunk: bytes, keys: tuple[str, ...]) -> Sifted:
     decode = _objects(keys)
     if decode is None:
-        return np.empty((0, len(keys))), list(range(len(lines)))
-    brackets = b"\n".join(lines).translate(None, _ALL_BUT_BRACKETS.replace(b"\n", b""))
-    if re.search(rb"[^\n]{%d}" % limits.MAX_NESTING, brackets):
-        lines = [b"" if _too_deep(line) else line for line in lines]
-    return _collect(map(msgspec.structs.astuple, map(decode, lines)), len(keys))
+        return all_odd(chunk, len(keys))
+    lines = io.BytesIO(chunk).readlines()
+    shallow = lines.copy()
+    for place in np.flatnonzero(Sieve(chunk).brackets() > limits.MAX_NESTING):
+        if _too_deep(lines[place]):
+            shallow[place] = b""
+    rows, odd = _collect(map(msgspec.structs.astuple, map(decode, shallow)), len(keys))
+    return rows, {place: lines[place][:-1] for place in odd}
 
 
-def sift_msgpack(values: list[bytes], dim: int) -> tuple[Rows, list[int]]:
-    return _collect(map(_arrays(msgspec.msgpack.Decoder, dim), values), dim)
+def sift_msgpack(values: list[bytes], dim: int) -> Sifted:
+    rows, odd = _collect(map(_arrays(dim), values), dim)
+    return rows, {place: values[place] for place in odd}
 
 
 def _collect(records: Iterator[Sequence[float]], dim: int) -> tuple[Rows, list[int]]:
+    """The rows of the records that decode, and the places of the others."""
     rows: list[bytes] = []
     odd: list[int] = []
     packed = starmap(struct.Struct(f"{dim}d").pack, records)
@@ -101,8 +105,8 @@ def _collect(records: Iterator[Sequence[float]], dim: int) -> tuple[Rows, list[i
 
 
 @lru_cache(16)
-def _arrays(decoder: Any, dim: int) -> Any:
-    return decoder(tuple.__class_getitem__((float,) * dim)).decode
+def _arrays(dim: int) -> Any:
+    return msgspec.msgpack.Decoder(tuple.__class_getitem__((float,) * dim)).decode
 
 
 @lru_cache(16)
@@ -110,7 +114,8 @@ def _objects(keys: tuple[str, ...]) -> Any:
     if len(keys) > _MAX_KEYS or re.search(r'["\\\x00-\x1f]', "".join(keys)):
         return None
     names = {f"f{index}": key for index, key in enumerate(keys)}
-    return msgspec.json.Decoder(msgspec.defstruct("Point", [(name, float) for name in names], rename=names)).decode
+    point = msgspec.defstruct("Point", [(name, float) for name in names], rename=names, gc=False)
+    return msgspec.json.Decoder(point).decode
 
 
 def _too_deep(line: bytes) -> bool:

@@ -33,7 +33,7 @@ from peerd.points.text import TextReader
 if TYPE_CHECKING:
     from peerd.points.reader import Reader
 
-_SLICE_BYTES = 1 << 16
+_SLICE_BYTES = 1 << 18
 _SLICE_LINES = 4096
 _SLICE_BAD_LINES = 256  # These are read one by one, at a few microseconds each.
 _TOKEN_SLACK = 64  # Bytes around a token: a msgpack head, or a byte-order mark, spaces and a line end.

@@ -5,13 +5,13 @@ What a line gives never depends on the chunk that it came in.
 
 from dataclasses import replace
 
-import numpy as np
-
 from peerd.points import cells, records
 from peerd.points.batch import Batch, Fault, Outcome, merge
 from peerd.points.schema import TWICE, Schema, locate
+from peerd.points.sieve import Sifted, all_odd, sift_arrays, sift_table
 from peerd.points.table import Table
 
+_LEAST_SIFTED = 200  # Bytes. Fewer are read sooner line by line.
 _OPEN_QUOTE = Fault("a quote is not closed")
 _OTHER_SEPARATOR = Fault("values must be separated by commas; `peerd feed` reads files with other separators")
 _OTHER_HEADER = Fault("text that is neither a point nor a header with the peer's fields")
@@ -28,29 +28,30 @@ class TextReader:
         self._clue = cells.clue(schema.fields[0])
 
     def read(self, chunk: bytes) -> Batch:
-        lines: list[bytes] = []
-        start = chunk[:64].lstrip()[:1]
-        if start in (b"[", b"{"):
-            lines = chunk.split(b"\n")[:-1]
-            plain, places = records.sift_json(lines, self._keys, objects=start == b"{")
-        elif self._unusable:
-            plain, places = np.empty((0, self.schema.dim)), list(range(chunk.count(b"\n")))
-        else:
-            plain, places = self.table.sift(chunk)
-        texts = [lines[place] for place in places] if lines else _pick(chunk, places)
-
-        layout = (self.table, self._unusable)
-        odd: dict[int, Outcome] = {}
-        for place, text in zip(places, texts, strict=True):
-            self._opening &= place == len(odd)
-            odd[place] = self._line(text)
-            if odd[place] is None and layout != (self.table, self._unusable):
+        plain, odd = self._sift(chunk)
+        table, unusable = self.table, self._unusable
+        outcomes: dict[int, Outcome] = {}
+        for place, line in odd.items():
+            self._opening &= place == len(outcomes)
+            outcomes[place] = self._line(line)
+            if self.table is not table or self._unusable != unusable:
                 # The lines after a new header were sifted in vain.
-                plain = plain[: place + 1 - len(odd)]
-                odd.update(enumerate(map(self._line, chunk.split(b"\n")[place + 1 : -1]), place + 1))
+                plain = plain[: place + 1 - len(outcomes)]
+                outcomes.update(enumerate(map(self._line, chunk.split(b"\n")[place + 1 : -1]), place + 1))
                 break
         self._opening &= not len(plain)
-        return merge(self.schema, plain, odd)
+        return merge(self.schema, plain, outcomes)
+
+    def _sift(self, chunk: bytes) -> Sifted:
+        """Lines of another kind than the first come out as odd."""
+        start = chunk[:64].lstrip()[:1]
+        if len(chunk) < _LEAST_SIFTED:
+            return all_odd(chunk, self.schema.dim)
+        if start == b"{":
+            return records.sift_objects(chunk, self._keys)
+        if start == b"[":
+            return sift_arrays(chunk, self.schema.dim)
+        return all_odd(chunk, self.schema.dim) if self._unusable else sift_table(chunk, self.table)
 
     def _line(self, line: bytes) -> Outcome:
         text = line.decode(errors="replace").lstrip("\ufeff")
@@ -61,7 +62,7 @@ class TextReader:
         if start in "[{":
             record = records.parse_json(line)
             if record is not records.NOT_JSON:
-                return record if isinstance(record, Fault) else records.row_of(record, self.schema.fields)
+                return record if isinstance(record, Fault) else records.row_of(record, self._keys)
         row = cells.split(text, self.table.separator)
         outcome = _OPEN_QUOTE if row is None else self._unusable or self.table.row(row)
         if not isinstance(outcome, Fault):
@@ -86,7 +87,7 @@ class TextReader:
         if len(columns) == len(fields) and any(cells.number(name) is None for name in names):
             self._unusable = None
             table, used = self.table, cells.filled(row)
-            if columns != table.columns or used != table.width - table.spare or len(row) > table.width:
+            if columns != table.columns or used != table.used or len(row) > table.width:
                 self.table = replace(table, columns=columns, width=len(row), spare=len(row) - used)
             return True
         if not opening or places.count(None) == len(fields) or any(cells.number(name) is not None for name in names):
@@ -95,12 +96,3 @@ class TextReader:
         problem = "is in the header twice" if lacking else "is not in the header"
         self._unusable = Fault(problem, fields[places.index(lacking)])
         return True
-
-
-def _pick(chunk: bytes, places: list[int]) -> list[bytes]:
-    if not places:
-        return []
-    ends = np.flatnonzero(np.frombuffer(b"\n" + chunk, np.uint8) == ord("\n"))
-    return [
-        chunk[start : stop - 1] for start, stop in zip(ends[places].tolist(), ends[1:][places].tolist(), strict=True)
-    ]
