@@ -3,20 +3,18 @@
 import asyncio
 import gc
 import os
-import resource
 import signal
 import socket
 import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Any, Self
 
 import numpy as np
 import uvloop
 
-from peerd import limits
 from peerd.config import Config
 from peerd.core.events import Event
 from peerd.core.node import Node
@@ -28,13 +26,14 @@ from peerd.runtime import compiler, sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.checkpoint import Checkpoints
 from peerd.runtime.driver import STOPPED, Driver
-from peerd.runtime.events import Events, Notice
+from peerd.runtime.events import Events
 from peerd.runtime.guard import Guard
 from peerd.runtime.history import History
 from peerd.runtime.http import serve_http
 from peerd.runtime.ingest import IngestServer
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters import Microclusterer
+from peerd.runtime.notices import Notice
 from peerd.runtime.predict import Predictor
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
@@ -155,41 +154,38 @@ class Peer:
 
     async def _live(self, started: asyncio.Future[None]) -> None:
         """Opens the parts, and closes them in reverse, so that the last checkpoint has every accepted point."""
-        config = self.config
-        token = read_token(config.token_file) if config.token_file else None
-        async with AsyncExitStack() as stack:
-            listener = await self._listen("listen", stack)
-            service = self._assemble(sockets.bound(listener) if listener else None, stack)
-            node, checkpoints = service.driver.node, service.checkpoints
-            if checkpoints and (saved := await in_thread(checkpoints.load)):
-                log.info("restoring %d points from %s", len(saved.rows), checkpoints.path)
-                service.driver.give(saved)
-                del saved
+        token = read_token(self.config.token_file) if self.config.token_file else None
+        async with AsyncExitStack() as parts:
+            listener = await self._listen("listen", parts)
+            service = self._assemble(sockets.bound(listener) if listener else None, parts)
+            await _restore(service)
             async with AsyncExitStack() as doors:
                 await self._open_doors(service, token, doors)
-                async with asyncio.TaskGroup() as tasks:
-                    driving = tasks.create_task(service.driver.run(listener))
-                    recording = tasks.create_task(service.history.keep(service.driver))
-                    if checkpoints:
-                        tasks.create_task(checkpoints.keep(node, config.checkpoint_interval, self._stop))
-                    self._running = service
-                    stack.callback(setattr, self, "_running", None)
-                    _announce(service)
-                    started.set_result(None)
-                    if service.microclusters:
-                        service.microclusters.start()
-                    await self._stop.wait()
-                    await doors.aclose()
-                    recording.cancel()
-                    driving.cancel()
-            if checkpoints:
-                await checkpoints.save(node)
-                if (
-                    tree := service.microclusters
-                ) and tree.ready:  # It may have been behind. If not, nothing is written.
-                    await tree.flush(limits.MICROCLUSTERS_SECONDS)
-                    await checkpoints.save(node)
+                self._running = service
+                parts.callback(setattr, self, "_running", None)
+                await self._run(service, listener, doors, started)
+            if service.checkpoints:
+                await service.checkpoints.save_last(service.driver.node)
         log.info("stopped", extra={"details": {"type": "stopped"}})
+
+    async def _run(
+        self, service: Service, listener: socket.socket | None, doors: AsyncExitStack, started: asyncio.Future[None]
+    ) -> None:
+        """Until `stop`. The doors close while the driver still runs, so that it takes what has already arrived."""
+        driver = service.driver
+        async with asyncio.TaskGroup() as tasks:
+            driving = tasks.create_task(driver.run(listener))
+            recording = tasks.create_task(service.history.keep(driver))
+            if service.checkpoints:
+                tasks.create_task(service.checkpoints.keep(driver.node, self.config.checkpoint_interval, self._stop))
+            _announce(service)
+            started.set_result(None)
+            if service.microclusters:
+                service.microclusters.start()
+            await self._stop.wait()
+            await doors.aclose()
+            recording.cancel()
+            driving.cancel()
 
     def _assemble(self, bound: Address | None, stack: AsyncExitStack) -> Service:
         config = self.config
@@ -243,6 +239,12 @@ class Peer:
         return stack.enter_context(await sockets.listen(Address.parse(address), setting, movable=movable))
 
 
+async def _restore(service: Service) -> None:
+    if service.checkpoints and (saved := await in_thread(service.checkpoints.load)):
+        log.info("restoring %d points from %s", len(saved.rows), service.checkpoints.path)
+        service.driver.give(saved)
+
+
 def _announce(service: Service) -> None:
     name, addresses = service.settings.name, service.addresses
     places = "peers on {listen}, points on {ingest}, HTTP on {http}".format_map(
@@ -265,12 +267,7 @@ def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> Non
             on_start(peer)
         await peer.wait()
 
-    # The usual soft limit of 1,024 descriptors is below peerd's own limits on connections.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2 * (limits.MAX_LINKS + limits.MAX_INGEST_CONNECTIONS + limits.MAX_HTTP_CONNECTIONS)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+    sockets.allow_descriptors()
     gc.freeze()  # The collector would pause the loop to go over the libraries' objects again and again.
     sys.setswitchinterval(SWITCH_SECONDS)
     uvloop.run(main())

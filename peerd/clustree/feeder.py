@@ -122,11 +122,15 @@ class Feeder:
                 self._bytes += features.nbytes
             self._changed.notify_all()
 
-    def close(self) -> None:
-        """Insert what is queued, and end the workers."""
+    def stop(self) -> None:
+        """Take no more points. The workers insert what is queued, and end."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+
+    def close(self) -> None:
+        """`stop`, and wait for the workers."""
+        self.stop()
         for worker in self._workers:
             worker.join()
         self._check()

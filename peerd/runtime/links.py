@@ -19,8 +19,8 @@ from peerd.core.events import Refused
 from peerd.core.inputs import Closed, Congested, DialEnded, Input, Opened, Received, Receiving
 from peerd.errors import ConfigError, ProtocolError
 from peerd.runtime.address import Address
-from peerd.runtime.events import Unreachable
 from peerd.runtime.preamble import Preamble
+from peerd.runtime.refusals import Unreachable
 from peerd.runtime.sockets import Record, cause, resolve, socket_address
 from peerd.runtime.tls import Key
 from peerd.wire.framing import FrameReader, encode

@@ -3,8 +3,6 @@
 A question waits until every point accepted before it is in the tree. If the tree fails, the peer carries on without it.
 """
 
-import threading
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -32,12 +30,12 @@ class Microclusterer:
         self._scale = None if (scale == 1).all() else scale
         self._tree = PeerTree(len(scale), half_life)
         self._backlog: Backlog = []  # From a checkpoint, until the start.
-        self._started = False
+        self._feeder: Feeder | None = None
 
     @property
     def ready(self) -> bool:
         """Whether the kernels are loaded."""
-        return self._started and self._feeder.ready
+        return self._feeder is not None and self._feeder.ready
 
     def restore(self, arrays: Arrays) -> None:
         """Carries on from a checkpoint. It must come before `start`."""
@@ -49,28 +47,22 @@ class Microclusterer:
             self._backlog = [(float(arrived), queued[arrivals == arrived]) for arrived in np.unique(arrivals)]
         self._tree = tree
 
-    def start(self) -> None:
+    def start(self) -> Feeder:
         """Begins to load the kernels. That competes for the GIL, so it is left until the peer is up."""
-        if not self._started:
-            self._feeder, self._started = Feeder(self._tree), True
+        if self._feeder is None:
+            self._feeder = Feeder(self._tree)
             self._feeder.resume(self._backlog)
             self._backlog = []
+        return self._feeder
 
     def close(self) -> None:
-        """The workers end by themselves, since they may be in the compiler."""
-
-        def end() -> None:
-            with suppress(PeerdError):
-                self._feeder.close()
-
-        if self._started:
-            threading.Thread(target=end, name="peerd-worker", daemon=True).start()
+        if self._feeder:
+            self._feeder.stop()  # Without waiting for the workers, which may be in the compiler.
 
     def put(self, points: Rows, stream: object) -> None:
-        self.start()
         if self.failure is None:
             try:
-                self._feeder.put(points if self._scale is None else points / self._scale, stream)
+                self.start().put(points if self._scale is None else points / self._scale, stream)
             except PeerdError as error:
                 self._fail(error)
 
@@ -97,14 +89,14 @@ class Microclusterer:
     def to_arrays(self) -> Arrays:
         """The tree, and the points that wait for its kernels."""
         arrays = self._tree.to_arrays()
-        if backlog := self._feeder.backlog() if self._started else self._backlog:
+        if backlog := self._feeder.backlog() if self._feeder else self._backlog:
             arrays[QUEUED] = np.concatenate([features for _, features in backlog])
             arrays[ARRIVALS] = np.concatenate([np.full(len(features), arrived) for arrived, features in backlog])
         return arrays
 
     def _flush(self, seconds: float) -> bool:
         try:
-            return not self._started or self._feeder.flush(seconds)
+            return self._feeder is None or self._feeder.flush(seconds)
         except PeerdError as error:
             self._fail(error)
             return True

@@ -24,6 +24,7 @@ from peerd.runtime.driver import Driver
 from peerd.runtime.events import Events
 from peerd.runtime.history import History
 from peerd.runtime.microclusters import Microclusterer, check_horizon
+from peerd.runtime.notices import no_link
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.wire.messages import Entry
 
@@ -90,9 +91,9 @@ class Service:
         return {"accepted": self.accepted, "rejected": self.rejected, "rejected_by_field": dict(self.rejected_by_field)}
 
     def hints(self, snapshot: Snapshot) -> list[str]:
-        why_alone = self.events.refusals() if snapshot.mean.state == "isolated" else []
+        why_alone = self.events.refusals.latest() if snapshot.mean.state == "isolated" else []
         broken = [f"{failure}."] if self.microclusters and (failure := self.microclusters.failure) else []
-        return [*snapshot.hints, *(f"There is {refusal}." for refusal in why_alone), *broken]
+        return [*snapshot.hints, *(f"There is {no_link(refusal)}." for refusal in why_alone), *broken]
 
     async def modelled(self) -> Snapshot:
         """The state, once the first models are here if they are on their way: people send points and ask at once."""

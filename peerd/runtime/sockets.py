@@ -2,7 +2,9 @@
 
 import errno
 import os
+import resource
 import socket
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,6 +56,15 @@ async def listen(address: Address, setting: str, *, movable: bool = False) -> so
         raise PeerdError(f"{address} is already in use. Stop what holds it, or set --{setting} to another.") from error
     sock.setblocking(False)
     return sock
+
+
+def allow_descriptors() -> None:
+    """For a process of peerd's own. The usual soft limit of 1,024 is below peerd's limits on connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * (limits.MAX_LINKS + limits.MAX_INGEST_CONNECTIONS + limits.MAX_HTTP_CONNECTIONS)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
 
 
 def cause(error: OSError) -> str:

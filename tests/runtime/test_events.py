@@ -6,7 +6,7 @@ import numpy as np
 
 from peerd import limits
 from peerd.core.events import NeighbourJoined, Refused
-from peerd.runtime import events
+from peerd.runtime import events, refusals
 from peerd.runtime.logs import JsonFormatter, TextFormatter
 
 
@@ -28,13 +28,13 @@ def test_a_refusal_is_told_once_an_incident_and_a_flood_is_only_counted(caplog, 
         for number in range(1000):
             source.publish(Refused(f"peer {number}", "wrong key"))
     assert (len(caplog.records), source.counts["refused",]) == (limits.REFUSALS_IN_MIND, 3000)
-    monkeypatch.setattr(events, "INCIDENT_SECONDS", -1)
+    monkeypatch.setattr(refusals, "INCIDENT_SECONDS", -1)
     source.publish(Refused("peer 0", "wrong key"))
     assert len(caplog.records) == limits.REFUSALS_IN_MIND + 1
 
 
 def test_a_peer_that_is_not_up_yet_is_a_hint_at_once_and_a_warning_once_it_lasts(caplog, monkeypatch):
-    source, absent = hub(), events.Unreachable("hub:7400", "connection refused")
+    source, absent = hub(), refusals.Unreachable("hub:7400", "connection refused")
     for now, event, warnings in (
         (0, absent, 0),
         (1, absent, 0),
@@ -43,10 +43,10 @@ def test_a_peer_that_is_not_up_yet_is_a_hint_at_once_and_a_warning_once_it_lasts
         (70, absent, 1),
         (80, absent, 1),
     ):
-        monkeypatch.setattr(events, "time", SimpleNamespace(monotonic=lambda now=now: now, time=lambda: 0))
+        monkeypatch.setattr(refusals, "time", SimpleNamespace(monotonic=lambda now=now: now))
         source.publish(event)
         assert [record.levelname for record in caplog.records].count("WARNING") == warnings
-        assert len(source.refusals()) == (event is absent)
+        assert len(source.refusals.latest()) == (event is absent)
 
 
 def test_a_name_cannot_forge_a_log_line(caplog):
