@@ -9,6 +9,7 @@ from peerd import limits
 from peerd.config.values import (
     Duration,
     File,
+    Host,
     HttpAddress,
     IngestAddress,
     Interval,
@@ -111,10 +112,10 @@ class Options(DemoOptions):
     key_file: File | None = setting(None, "FILE", "The cluster key, for TLS between peers. Required off loopback.")
     token_file: File | None = setting(None, "FILE", "A token that ingest and HTTP demand.")
     no_auth: bool = setting(False, "", "Open ingest and HTTP off loopback with no token.")
-    allow_hosts: Annotated[tuple[Name, ...], Listed] = setting(
+    allow_hosts: Annotated[tuple[Host, ...], Listed] = setting(
         (), "NAME,...", "Further host names that HTTP answers to when it has no token."
     )
-    state_dir: File | None = setting(None, "DIR", "Keeps the window and the models over a restart.")
+    state_dir: Annotated[File | None, Off] = setting(None, "DIR", "Keeps the window and the models over a restart.")
     checkpoint_interval: Interval = setting("30s", "TIME", "How often the state directory is brought up to date.")
     log_format: Literal["text", "json"] = setting("text", "text|json", "The form of the log on standard error.")
     log_level: Literal["debug", "info", "warning", "error"] = setting(
@@ -139,7 +140,6 @@ def _explain(error: ValidationError) -> str:
         relation = {"ge": "at least", "gt": "above", "le": "at most"}[bound]
         problem = f"must be {relation} {context[bound]:.12g}, not {first['input']!s:.60}"
     else:
-        problem = (
-            f"{first['input']!r:.60} {first['msg'].removeprefix('Input ').removeprefix('String ').split(', unable')[0]}"
-        )
+        complaint = first["msg"].removeprefix("Input ").removeprefix("String ").partition(", unable")[0]
+        problem = f"{first['input']!r:.60} {complaint}"
     return f"{first['loc'][0]}: {problem}" if first["loc"] else problem

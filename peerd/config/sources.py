@@ -5,8 +5,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from peerd.config import values
 from peerd.config.options import Options, refuse_unknown
 from peerd.errors import ConfigError
+from peerd.runtime.address import UNIX
 
 PREFIX = "PEERD_"
 
@@ -20,13 +22,23 @@ def from_file(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise ConfigError(f"{path} is not TOML: {error}") from error
     refuse_unknown(settings, where=f" in {path}")
-    for name, value in settings.items():
-        metavar = Options.model_fields[name].title or ""
-        if isinstance(value, str) and metavar in ("FILE", "DIR"):
-            settings[name] = path.parent / Path(value).expanduser()
-        elif isinstance(value, str) and metavar.endswith("...") and value.startswith("@"):
-            settings[name] = f"@{path.parent / Path(value[1:]).expanduser()}"
-    return settings
+    return {name: _anchored(name, value, path.parent) for name, value in settings.items()}
+
+
+def _anchored(name: str, value: Any, directory: Path) -> Any:
+    """The value, with any path in it taken from the directory."""
+    metavar = Options.model_fields[name].title or ""
+    if metavar in ("FILE", "DIR"):
+        prefix = ""
+    elif metavar.endswith("..."):
+        prefix = "@"
+    elif name == "ingest":
+        prefix = UNIX
+    else:
+        return value
+    if isinstance(value, str) and value.startswith(prefix) and value.lower() not in (prefix, *values.NONE):
+        return f"{prefix}{directory / values.path(value.removeprefix(prefix))}"
+    return value
 
 
 def from_environment() -> dict[str, str]:

@@ -37,7 +37,7 @@ class Guard:
     def __init__(self, token: str | None, address: Address, hosts: Iterable[str]) -> None:
         self._token = token
         self._loopback = address.loopback
-        self._hosts = {host.lower() for host in (*hosts, address.host, socket.gethostname())}
+        self._hosts = {_plain(host) for host in (*hosts, address.host, socket.gethostname())}
         self._unproven: dict[web.RequestHandler, asyncio.TimerHandle] = {}
 
     def connections(self, server: web.Server) -> Callable[[], asyncio.BaseProtocol]:
@@ -82,7 +82,7 @@ class Guard:
     def _check_host(self, header: str) -> None:
         with suppress(ConfigError):
             address = Address.parse(header)
-            host = address.host.lower().removesuffix(".")
+            host = _plain(address.host)
             private = not self._loopback and ("." not in host or host.endswith(PRIVATE_SUFFIXES))
             if as_ip(host) or address.loopback or private or host in self._hosts:
                 return
@@ -93,6 +93,10 @@ class Busy(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         cast(asyncio.Transport, transport).write(BUSY)
         transport.close()
+
+
+def _plain(host: str) -> str:
+    return host.lower().removesuffix(".")
 
 
 def _shown_token(request: web.Request) -> bytes:

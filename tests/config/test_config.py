@@ -21,6 +21,11 @@ def test_text_and_native_values_mean_the_same():
     assert text == native == Config(**text.model_dump())
 
 
+def test_markers_that_are_words_are_not_needed_and_none_switches_off_the_state():
+    config = Config(dim=1, missing="N/A,no data,E1,-200", state_dir="none")
+    assert (config.missing, config.state_dir) == ((-200,), None)
+
+
 def test_a_list_may_be_a_file_as_an_editor_saves_it(tmp_path):
     (tmp_path / "fields").write_bytes("\ufeffa,b,\r\n\r\ntempérature\r\n".encode())
     assert Config(fields=f"@{tmp_path / 'fields'}").fields == ("a", "b", "température")
@@ -60,6 +65,17 @@ def test_a_list_may_be_a_file_as_an_editor_saves_it(tmp_path):
         ({"parent": "notlocalhost"}, "peerd keygen"),
         ({"ingest": "[::]:7401"}, "--token-file"),
         ({"http": "0.0.0.0", "key_file": "key"}, "--no-auth"),
+        ({"missing": "x0=-200"}, "missing: 'x0=-200' is not one number"),
+        ({"missing": "-200;-9999"}, "is not one number"),
+        ({"missing": {"x0": -200}}, "missing: takes a list"),
+        ({"missing": None}, "missing: takes a list"),
+        ({"bounds": None}, "bounds: takes a list"),
+        ({"bounds": "x0=0:,x0=:10"}, "'x0' has two ranges"),
+        ({"bounds": {"x0": [0]}}, "[0] is not a range"),
+        ({"bounds": {0: [0, 1]}}, "'0' is not one of the fields"),
+        ({"state_dir": ""}, "state_dir: the path is empty"),
+        ({"fields": "@~no-such-user/fields"}, "cannot read"),
+        ({"allow_hosts": "*.example"}, "allow_hosts: '*.example' is not a host name"),
     ],
 )
 def test_a_wrong_setting_is_refused_by_name(settings, said):

@@ -71,15 +71,15 @@ async def test_a_page_from_elsewhere_can_neither_feed_nor_read(embed, headers):
 
 
 async def test_the_peers_own_page_and_allowed_names_pass(embed):
-    peer = await embed(allow_hosts="Peers.Example")
-    for host in ("localhost:9000", "[::1]:7402", "peers.example"):
+    peer = await embed(allow_hosts="Peers.Example,proxy.example:8443")
+    for host in ("localhost:9000", "[::1]:7402", "peers.example", "proxy.example:8443"):
         headers = {"Host": host, "Origin": f"http://{host}", "Sec-Fetch-Site": "same-origin"}
         assert (await call(peer, "/points", b"1,2", headers))[0] == 200
 
 
-async def test_off_loopback_service_names_pass_and_public_names_do_not(embed):
-    peer = await embed(http="0.0.0.0:0", no_auth=True)
-    peer._service.addresses["http"] = peer.addresses["http"].replace("0.0.0.0", "127.0.0.1")
+async def test_off_loopback_private_names_pass_and_public_names_do_not(embed, monkeypatch):
+    monkeypatch.setattr(Address, "loopback", False)
+    peer = await embed(listen=None, no_auth=True)
     hosts = ("seed:7402", "peerd.default.svc.cluster.local", "pages.example")
     assert [(await call(peer, "/status", None, {"Host": host}))[0] for host in hosts] == [200, 200, 403]
 
