@@ -32,7 +32,7 @@ from peerd.runtime.history import History
 from peerd.runtime.http import serve_http
 from peerd.runtime.ingest import IngestServer
 from peerd.runtime.logs import log
-from peerd.runtime.microclusters import Microclusterer
+from peerd.runtime.microclusters import Horizon, Microclusterer
 from peerd.runtime.notices import Notice
 from peerd.runtime.predict import Predictor
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
@@ -93,7 +93,7 @@ class Peer:
             await asyncio.shield(self._life)
         except ExceptionGroup as group:
             log.exception("stopped by a fault")
-            raise PeerdError(f"a fault in peerd stopped the peer: {group.exceptions[0]!r:.200}") from group
+            raise PeerdError(f"a fault in peerd stopped the peer: {_first(group)!r:.200}") from group
 
     async def close(self) -> None:
         self.stop()
@@ -127,14 +127,14 @@ class Peer:
     async def tree(self) -> Tree:
         return await self._service.tree()
 
-    async def microclusters(self, horizon: float | None = None) -> list[Microcluster]:
+    async def microclusters(self, horizon: Horizon = None) -> list[Microcluster]:
         """This peer's: all of them, faded, or those of the last `horizon` seconds."""
         service = self._service
         if service.microclusters is None:
             raise PeerdError(MICROCLUSTERS_OFF)
         return list(status.microclusters(await service.microclusters.read(horizon), service.scale))
 
-    async def clusters(self, k: int | None = None, horizon: float | None = None) -> NetworkClusters:
+    async def clusters(self, k: int | None = None, horizon: Horizon = None) -> NetworkClusters:
         """The whole network's micro-clusters in k groups. The running model stays as it is."""
         return await self._service.clusters(k, horizon)
 
@@ -237,6 +237,10 @@ class Peer:
             return None
         movable = setting not in self.config.model_fields_set
         return stack.enter_context(await sockets.listen(Address.parse(address), setting, movable=movable))
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 async def _restore(service: Service) -> None:

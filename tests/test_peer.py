@@ -9,7 +9,9 @@ import pytest
 
 from peerd import Client, Config, Peer, PeerdError
 from peerd.core.node import Node
+from peerd.errors import ConfigError
 from peerd.runtime.address import Address
+from peerd.runtime.preamble import Preamble
 from tests.peers import FREE_PORTS, until
 
 
@@ -123,3 +125,24 @@ async def test_a_client_clusters_the_recent_past(embed):
     peer.add([[0, 0], [9, 9], [20, 0]])
     found = await asyncio.to_thread(Client(http=peer.addresses["http"]).clusters, 3, 60)
     assert (found["horizon"], len(found["centroids"])) == (60, 3)
+
+
+async def test_clusters_take_numpys_numbers_and_the_times_that_http_takes(embed):
+    root = await embed(microclusters=True)
+    child = await embed(join=root.addresses["listen"])
+    root.add(blob([0, 0]))
+    await until(lambda: child.status()["peers"] == 2)
+    found = await child.clusters(np.int64(20), "10m")
+    assert (found["horizon"], len(found["centroids"])) == (600, 20)
+    for k, horizon in ((2.5, None), ("2", None), (2, "soon")):
+        with pytest.raises(ConfigError, match=r"^(k|horizon)\b"):
+            await child.clusters(k, horizon)
+
+
+async def test_a_fault_in_a_link_is_named(monkeypatch):
+    peer = Peer(Config(dim=1, **FREE_PORTS))
+    await peer.start()
+    monkeypatch.setattr(Preamble, "read", lambda _: 1 / 0)
+    with socket.create_connection(Address.parse(peer.addresses["listen"])), pytest.raises(PeerdError) as caught:
+        await peer.wait()
+    assert "stopped the peer: ZeroDivisionError" in str(caught.value)

@@ -16,10 +16,12 @@ from peerd.errors import ConfigError, InputError, PeerdError
 from peerd.numerics import Floats
 from peerd.points import Rows
 from peerd.runtime.compiler import PeerTree
+from peerd.runtime.durations import seconds
 from peerd.runtime.logs import log
 from peerd.runtime.threads import in_thread
 
 Found = tuple[Floats, Floats, Floats]  # Centres, weights and radii.
+Horizon = float | str | None  # Seconds, or a time such as "10m".
 
 QUEUED, ARRIVALS = "queued", "queued_arrivals"  # A backlog among a checkpoint's arrays.
 
@@ -66,11 +68,11 @@ class Microclusterer:
             except PeerdError as error:
                 self._fail(error)
 
-    async def flush(self, seconds: float) -> bool:
+    async def flush(self, patience: float) -> bool:
         """Whether all that was put is in the tree, after that long at most."""
-        return await in_thread(partial(self._flush, seconds))
+        return await in_thread(partial(self._flush, patience))
 
-    async def read(self, horizon: float | None) -> Found:
+    async def read(self, horizon: Horizon) -> Found:
         if (found := await in_thread(partial(self.find, check_horizon(horizon)))) is None:
             raise PeerdError(self.failure or "the micro-cluster kernels are still compiling; try again")
         return found
@@ -94,9 +96,9 @@ class Microclusterer:
             arrays[ARRIVALS] = np.concatenate([np.full(len(features), arrived) for arrived, features in backlog])
         return arrays
 
-    def _flush(self, seconds: float) -> bool:
+    def _flush(self, patience: float) -> bool:
         try:
-            return self._feeder is None or self._feeder.flush(seconds)
+            return self._feeder is None or self._feeder.flush(patience)
         except PeerdError as error:
             self._fail(error)
             return True
@@ -107,7 +109,13 @@ class Microclusterer:
             log.error("%s", self.failure, exc_info=error)
 
 
-def check_horizon(horizon: float | None) -> float | None:
-    if horizon is not None and not 0 < horizon <= limits.MAX_VALUE:
-        raise ConfigError(f"horizon must be a time above 0, not {horizon:g}")
-    return None if horizon is None else float(horizon)
+def check_horizon(horizon: Horizon) -> float | None:
+    if horizon is None:
+        return None
+    try:
+        period = float(seconds(horizon))
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"horizon: {error}") from None
+    if not 0 < period <= limits.MAX_VALUE:
+        raise ConfigError(f"horizon must be a time above 0, not {period:g}")
+    return period

@@ -10,10 +10,11 @@ from typing import cast
 from aiohttp import web
 
 from peerd import limits
+from peerd.clustree.checks import check_count
 from peerd.core.inputs import Ask, AskClusters, AskRebuild, AskTree, Points
 from peerd.core.settings import Settings
 from peerd.core.snapshot import Clusters, Snapshot
-from peerd.errors import ConfigError, PeerdError
+from peerd.errors import PeerdError
 from peerd.model import Terms
 from peerd.numerics import Floats
 from peerd.points.batch import Batch
@@ -23,7 +24,7 @@ from peerd.runtime.checkpoint import Checkpoints
 from peerd.runtime.driver import Driver
 from peerd.runtime.events import Events
 from peerd.runtime.history import History
-from peerd.runtime.microclusters import Microclusterer, check_horizon
+from peerd.runtime.microclusters import Horizon, Microclusterer, check_horizon
 from peerd.runtime.notices import no_link
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.wire.messages import Entry
@@ -114,14 +115,13 @@ class Service:
         entries = cast(tuple[Entry, ...], await self.ask(AskTree))
         return {"peers": [status.tree_peer(entry) for entry in sorted(entries, key=lambda entry: entry.name)]}
 
-    async def clusters(self, k: int | None, horizon: float | None) -> NetworkClusters:
+    async def clusters(self, k: int | None, horizon: Horizon) -> NetworkClusters:
         most = min(limits.MAX_K, limits.MAX_MODEL_VALUES // self.settings.dim)
         count = (self.settings.terms.k or min(Terms().k, most)) if k is None else k
-        if not 1 <= count <= most:
-            raise ConfigError(f"k must be from 1 to {most}, not {count}")
-        horizon = check_horizon(horizon)
-        found = await self.ask(lambda request: AskClusters(request, count, horizon))
-        return status.network_clusters(cast(Clusters, found), horizon, self.scale)
+        check_count("k", count, 1, most)
+        period = check_horizon(horizon)
+        found = await self.ask(lambda request: AskClusters(request, int(count), period))  # NumPy's would not encode.
+        return status.network_clusters(cast(Clusters, found), period, self.scale)
 
     async def ask(self, question: Callable[[int], Ask]) -> object:
         """The whole tree's answer. A question that a change of the tree cut short is asked again."""
