@@ -59,7 +59,8 @@ class Events:
         """Events from now on, led by the recent ones whose id is above `after`."""
         queue: asyncio.Queue[Notice | None] = asyncio.Queue()
         for notice in self.recent:
-            if after is not None and notice["id"] > after:
+            # An id that has not been given out yet is from before a restart.
+            if after is not None and not notice["id"] <= after <= self._published:
                 queue.put_nowait(notice)
         self._queues.add(queue)
         try:

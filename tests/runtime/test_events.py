@@ -22,6 +22,14 @@ async def test_a_reader_that_falls_behind_is_cut_off_with_no_gap():
         assert [notice["id"] async for notice in notices] == list(range(1, limits.MAX_QUEUED_EVENTS + 1))
 
 
+async def test_a_reader_from_before_a_restart_gets_all_recent_events():
+    source = hub()
+    source.publish(NeighbourJoined("a", "child"))
+    with source.subscribe(after=500) as stale, source.subscribe(after=1) as current:
+        source.close()
+        assert ([notice["id"] async for notice in stale], [notice async for notice in current]) == ([1], [])
+
+
 def test_a_refusal_is_told_once_an_incident_and_a_flood_is_only_counted(caplog, monkeypatch):
     source = hub()
     for _ in range(3):
