@@ -157,11 +157,6 @@ class Demo:
         states = sorted({part["state"] for status in statuses for part in (status["mean"], status["kmeans"]) if part})
         raise PeerdError(f"the peers did not come to rest; they are {', '.join(states)}")
 
-    def idle(self) -> Iterator[None]:
-        while True:
-            yield
-            time.sleep(STEP_SECONDS)
-
     def _lose(self, member: Member, error: PeerdError) -> None:
         self._gone.add(member)
         if self._lost is None or len(self._gone) == len(self.members):
@@ -171,10 +166,12 @@ class Demo:
 
 def _agreement(statuses: Sequence[Status]) -> object:
     """What all the peers hold, if they are one tree at rest; else None."""
+    # With no point anywhere, as when all were rejected or have aged, no model is on its way.
+    at_rest = ("fitting",) if any(status["window"]["points"] for status in statuses) else ("fitting", "warming")
     held = []
     for status in statuses:
         parts = [part for part in (status["mean"], status["kmeans"]) if part]
-        if status["peers"] != len(statuses) or any(part["state"] != "fitting" for part in parts):
+        if status["peers"] != len(statuses) or any(part["state"] not in at_rest for part in parts):
             return None
         exceeded = status["threshold"] and status["threshold"]["exceeded"]
         held.append([status["root"], exceeded, *({**part, "misfit": None} for part in parts)])

@@ -66,3 +66,23 @@ def test_no_process_outlives_the_demo(number, exit_status):
         assert demo.wait(60) == exit_status
     assert len(members) == 2
     wait_for(lambda: not any(map(alive, members)))
+
+
+def test_peers_that_hold_no_point_are_at_rest():
+    result = peerd("demo", "--peers=1", "--bounds=x=1000:", "--tau=100ms", "--json", check=True)
+    (status,) = json.loads(result.stdout)
+    assert (status["mean"]["state"], status["ingest"]["rejected"]) == ("warming", 6000)
+
+
+def test_an_endless_stream_is_standardized_from_its_start_and_a_rate_may_be_a_fraction():
+    command = [*PEERD, "demo", "--peers=1", "--standardize", f"--rows={10**15}", "--rate=1/60"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            assert min(request(demo.stdout.readline().split("/")[2], "/status")[1]["scale"]) > 1
+        finally:
+            demo.terminate()
+
+
+def test_a_rate_that_is_no_number_is_refused():
+    result = peerd("demo", "--peers=1", "--rate=nan")
+    assert (result.returncode, "rows a second" in result.stderr) == (2, True)

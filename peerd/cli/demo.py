@@ -2,8 +2,9 @@
 
 import json
 import signal
-import sys
+import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,15 +13,17 @@ from peerd import limits
 from peerd.cli import render
 from peerd.cli.files import FILE, file_options, read_files
 from peerd.cli.options import setting_options
+from peerd.cli.replaying import check_standardize, progress_bars, read_rate, standardize_option
 from peerd.config import Config
 from peerd.config.options import DemoOptions
-from peerd.demo import FREE_PORT, Demo, Site
+from peerd.demo import FREE_PORT, STEP_SECONDS, Demo, Site
 from peerd.errors import ConfigError
 from peerd.points.files import ReadOptions
 from peerd.points.scales import standardize
 from peerd.runtime import compiler
 from peerd.runtime.address import Address
 from peerd.runtime.logs import printable
+from peerd.runtime.status import Status
 
 PEERS = 5
 RATE = 200.0
@@ -33,14 +36,14 @@ RATE = 200.0
 )
 @click.option(
     "--rate",
-    type=click.FloatRange(1e-3, 1e9),
     metavar="ROWS",
+    callback=partial(read_rate, 1e9),
     help=f"Rows a second to each peer. Default: {RATE:g}, or with --json all at once.",
 )
 @click.option("--rows", type=click.IntRange(1), metavar="N", help="Feed each peer no more than this.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For generated clusters.")
 @click.option("--http", default=FREE_PORT, metavar="ADDRESS", help="The dashboard's. Default: a free loopback port.")
-@click.option("--standardize", "standardized", is_flag=True, help="Compute --scale from the data.")
+@standardize_option
 @click.option("--json", "as_json", is_flag=True, help="Feed to the end, wait for quiet, print every status, and exit.")
 @file_options
 @setting_options(DemoOptions)
@@ -62,8 +65,7 @@ def command(
     """
     if paths and (peers not in (None, len(paths)) or len(paths) > limits.MAX_DEMO_PEERS):
         raise ConfigError(f"each file gets one peer, up to {limits.MAX_DEMO_PEERS}; leave out --peers")
-    if standardized and options.scale:
-        raise ConfigError("--standardize computes --scale. Set only one of the two.")
+    check_standardize(standardized, options)
     if not Address.parse(http).loopback:
         raise ConfigError("--http: the demo stays on loopback. To serve other machines, use `peerd run`.")
     count = len(paths) or peers or PEERS
@@ -78,23 +80,14 @@ def command(
                 length = rows or (3 * config.window if as_json else None)
                 sites = [Site.generated(number + 1, config, rate or RATE, seed, length) for number in range(count)]
             if standardized:
-                scale = standardize(site.rows(0, site.length or config.window) for site in sites)
-                config = Config(**config.given(), scale=scale)
-            if config.microclusters:
-                click.echo("Loading the micro-cluster kernels. The first time, that takes some 20 s.", err=True)
-                compiler.fill_cache()  # Or each peer would compile them for itself.
-            demo.start(config, [site.name for site in sites], http)
-            first = demo.members[0].addresses
-            click.echo(f"Dashboard: http://{first['http']}/", err=as_json)
-            click.echo(f"Peers: {count}. The first takes points on {first['ingest']}.", err=as_json)
+                samples = (site.rows(0, site.length if paths and site.length else config.window) for site in sites)
+                config = Config(**config.given() | {"scale": standardize(samples)})
+            _start(demo, config, sites, http, to_stderr=as_json)
             if as_json:
                 _feed_all(demo, sites, rate)
                 click.echo(json.dumps(demo.settle(config), indent=2))
             else:
-                shown: dict[str, object] = {}
-                _follow(demo, demo.feed(sites, rate or RATE, 0 if paths else config.window), shown)
-                click.echo("\nEvery row has been fed. The peers stay up until Ctrl-C.")
-                _follow(demo, demo.idle(), shown)
+                _feed_and_follow(demo, demo.feed(sites, rate or RATE, 0 if paths else config.window))
     except KeyboardInterrupt:
         if as_json:
             raise
@@ -104,11 +97,31 @@ def _lost(name: str) -> None:
     click.echo(f"\n{printable(name)} is gone. The others carry on.")
 
 
+def _start(demo: Demo, config: Config, sites: Sequence[Site], http: str, *, to_stderr: bool) -> None:
+    if config.microclusters:
+        click.echo("Loading the micro-cluster kernels. The first time, that takes some 20 s.", err=True)
+        compiler.fill_cache()  # Or each peer would compile them for itself.
+    demo.start(config, [site.name for site in sites], http)
+    first = demo.members[0].addresses
+    click.echo(f"Dashboard: http://{first['http']}/", err=to_stderr)
+    click.echo(f"Peers: {len(sites)}. The first takes points on {first['ingest']}.", err=to_stderr)
+
+
 def _feed_all(demo: Demo, sites: Sequence[Site], rate: float | None) -> None:
     longest = max(site.length or 0 for site in sites)
-    with click.progressbar(length=longest, label="Feeding", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+    with progress_bars() as progress:
         for sent in demo.feed(sites, rate):
-            bar.update(min(sent, longest) - bar.pos)
+            progress("Feeding", min(sent / longest, 1))
+
+
+def _feed_and_follow(demo: Demo, rounds: Iterator[int]) -> None:
+    shown: dict[str, object] = {}
+    for _ in rounds:
+        _show_news(next(demo.statuses()), shown)
+    click.echo("\nEvery row has been fed. The peers stay up until Ctrl-C.")
+    while True:
+        _show_news(next(demo.statuses()), shown)
+        time.sleep(STEP_SECONDS)
 
 
 def _recorded(
@@ -123,15 +136,13 @@ def _recorded(
     return config, sites
 
 
-def _follow(demo: Demo, rounds: Iterator[object], shown: dict[str, object]) -> None:
-    """Prints each model and threshold crossing that the first peer sees, while the rounds last."""
-    for _ in rounds:
-        status = next(demo.statuses())
-        mean, kmeans, limit = status["mean"], status["kmeans"], status["threshold"]
-        for monitor, model, parts in (("mean", mean, (mean, None)), ("kmeans", kmeans, (None, kmeans))):
-            if model and model["version"] != shown.get(monitor, 0):
-                shown[monitor] = model["version"]
-                click.echo("\n  ".join([f"\n{render.headline(monitor, model)}", *render.centers(status, *parts)]))
-        if limit and limit["exceeded"] != shown.get("threshold"):
-            shown["threshold"] = limit["exceeded"]
-            click.echo(f"\n{render.verdict(limit)}")
+def _show_news(status: Status, shown: dict[str, object]) -> None:
+    """Prints the models and the threshold's verdict, where they differ from those `shown`."""
+    mean, kmeans, limit = status["mean"], status["kmeans"], status["threshold"]
+    for monitor, model, parts in (("mean", mean, (mean, None)), ("kmeans", kmeans, (None, kmeans))):
+        if model and model["version"] != shown.get(monitor, 0):
+            shown[monitor] = model["version"]
+            click.echo("\n  ".join([f"\n{render.headline(monitor, model)}", *render.centers(status, *parts)]))
+    if limit and limit["exceeded"] != shown.get("threshold"):
+        shown["threshold"] = limit["exceeded"]
+        click.echo(f"\n{render.verdict(limit)}")

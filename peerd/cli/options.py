@@ -7,7 +7,7 @@ def command(options: ModelOptions) -> None:
 """
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,13 @@ from peerd.config.values import items
 Callback = Callable[..., None]
 
 
-def setting_options(model: type[ModelOptions], without: Collection[str] = ()) -> Callable[[Callback], Callback]:
+def setting_options(model: type[ModelOptions]) -> Callable[[Callback], Callback]:
     """Adds `--config` and a flag for each of the model's settings, and passes them all as one argument, `options`.
 
     A flag overrides its variable, which overrides the file. The file may hold any of a peer's settings, so that one
     file serves every command.
     """
-    names = [name for name in model.model_fields if name not in without]
+    names = list(model.model_fields)
 
     def decorate(callback: Callback) -> Callback:
         @functools.wraps(callback)

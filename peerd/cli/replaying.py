@@ -1,37 +1,44 @@
-"""What `simulate` and `calibrate` share: whole files as streams, a rate, and a progress bar."""
+"""What `demo`, `simulate` and `calibrate` share: a rate, whole files as streams, and a progress bar."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
+from functools import partial
 
 import click
 
 from peerd.cli.files import read_files
 from peerd.config.options import ModelOptions
+from peerd.errors import ConfigError
 from peerd.numerics import Floats
 from peerd.points.files import ReadOptions
-from peerd.sim.baselines.best import Progress
 
 BAR_STEPS = 1000
 
 
-def _rate(context: click.Context, parameter: click.Parameter, text: str) -> float:
-    try:
-        if 1e-6 <= (rate := float(Fraction(text) if "/" in text else text)) <= 1e7:
+def read_rate(most: float, context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError, ArithmeticError):
+        if 1e-6 <= (rate := float(Fraction(text) if "/" in text else text)) <= most:
             return rate
-    except (ValueError, ArithmeticError):
-        pass
-    raise click.BadParameter(f"{text!r} is not rows a second from 1e-6 to 1e7; write it like 200, 0.5 or 1/60")
+    raise click.BadParameter(f"{text!r} is not rows a second from 1e-06 to {most:g}; write it like 200, 0.5 or 1/60")
 
 
 rate_option = click.option(
     "--rate",
     default="1",
     metavar="ROWS",
-    callback=_rate,
+    callback=partial(read_rate, 1e7),
     help="Rows a second at each peer, as 200 or 1/60. Default: 1.",
 )
+standardize_option = click.option("--standardize", "standardized", is_flag=True, help="Compute --scale from the data.")
+
+
+def check_standardize(standardized: bool, options: ModelOptions) -> None:
+    if standardized and options.scale:
+        raise ConfigError("--standardize computes --scale. Set only one of the two.")
 
 
 def read_streams(
@@ -43,8 +50,8 @@ def read_streams(
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """A bar on a terminal for each label in turn."""
+def progress_bars() -> Iterator[Callable[[str, float], None]]:
+    """A bar on a terminal for each label in turn, told the share that is done."""
     with ExitStack() as stack:
         bar = None
 

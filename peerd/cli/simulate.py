@@ -12,7 +12,7 @@ from peerd import limits
 from peerd.cli import render
 from peerd.cli.files import FILE, file_options
 from peerd.cli.options import setting_options
-from peerd.cli.replaying import progress_bars, rate_option, read_streams
+from peerd.cli.replaying import check_standardize, progress_bars, rate_option, read_streams, standardize_option
 from peerd.config import Config
 from peerd.config.options import ModelOptions
 from peerd.errors import ConfigError, PeerdError
@@ -52,7 +52,7 @@ def _delay(context: click.Context, parameter: click.Parameter, text: str) -> flo
 )
 @click.option("--tree", type=click.Choice(get_args(Shape)), default="formed", help="Default: formed, by the peers.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Fixes the run. Default: 0.")
-@click.option("--standardize", "standardized", is_flag=True, help="Compute --scale from the data.")
+@standardize_option
 @click.option("--compare", is_flag=True, help="Add the paper's algorithm, periodic recomputation and every point.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw error and messages over time.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
@@ -80,8 +80,7 @@ def command(
     """
     if paths and (workload or peers not in (None, len(paths))):
         raise ConfigError("each file gets one peer; leave out --peers and --workload")
-    if standardized and options.scale:
-        raise ConfigError("--standardize computes --scale. Set only one of the two.")
+    check_standardize(standardized, options)
     if plot:
         _check_plot(plot)
     if paths:
