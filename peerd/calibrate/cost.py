@@ -1,5 +1,6 @@
 """What settings cost a month on the wire, from a replay of the samples, beside sending every point."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -47,26 +48,21 @@ def on_the_wire(frames: float, size: float) -> float:
     return size + frames * TLS_RECORD + (frames + frames * (size // max(frames, 1) // SEGMENT)) * 2 * PACKET
 
 
-def as_peers(streams: Sequence[Floats], peers: int) -> list[Floats]:
-    """A stream for each peer. Where there are too few, further peers read the same ones from other starting rows."""
-    rounds = -(-peers // len(streams))
-    copies = (divmod(peer, len(streams)) for peer in range(peers))
-    return [np.roll(streams[at], -copy * len(streams[at]) // rounds, axis=0) for copy, at in copies]
-
-
-def monthly(streams: Sequence[Floats], settings: Settings, rate: float, progress: Progress = silent) -> Cost:
-    """There must be two streams or more."""
-    peers, batch = len(streams), rows_a_frame(rate, settings.bucket)
+def monthly(
+    samples: Sequence[Floats], peers: int, settings: Settings, rate: float, progress: Progress = silent
+) -> Cost:
+    """For two peers or more, and no fewer than there are samples."""
+    batch = rows_a_frame(rate, settings.bucket)
     every_point = on_the_wire(1, frame_bytes(batch, settings.dim)) * MONTH * rate / batch
     heartbeat = on_the_wire(1, HEARTBEAT_BYTES)
     held = min(settings.window, round(rate * settings.max_age) if settings.max_age else settings.window)
     rows = held + max(REPLAYED_ROWS // peers, LEAST_WINDOWS * held, round(2 * rate * LEAST_TAUS * settings.tau))
     # A peer whose sample has ended would send nothing, which a live one does not. So stop when half have ended.
-    rows = min(rows, sorted(map(len, streams))[peers // 2])
+    rows = min(rows, sorted(len(samples[peer % len(samples)]) for peer in range(peers))[peers // 2])
     if rows - held < max(held / 2, rate * LEAST_TAUS * settings.tau):
         return Cost(peers, 0.0, 2 * heartbeat * MONTH / settings.heartbeat, every_point, None)
 
-    scenario = Scenario(Workload([stream[:rows] for stream in streams]), settings, rate)
+    scenario = Scenario(Workload(_streams(samples, peers, rows)), settings, rate)
     run = replay(scenario, watch=lambda share, meter: progress("replaying", share))
     accounts = [run.tree, *(each.traffic for each in (*run.models.values(), run.threshold) if each)]
     sent = sum(on_the_wire(*kind) for traffic in accounts for kind in traffic.kinds.values())
@@ -74,3 +70,14 @@ def monthly(streams: Sequence[Floats], settings: Settings, rate: float, progress
     live_seconds = run.points / peers / rate
     beats = run.heartbeats * heartbeat / run.seconds
     return Cost(peers, sent / live_seconds / link_months, beats / link_months, every_point, run)
+
+
+def _streams(samples: Sequence[Floats], peers: int, rows: int) -> list[Floats]:
+    """Up to `rows` for each peer. Where there are too few samples, further peers read them from other starting rows."""
+    copies, streams = math.ceil(peers / len(samples)), []
+    for peer in range(peers):
+        copy, at = divmod(peer, len(samples))
+        length = len(samples[at])
+        positions = math.ceil(copy * length / copies) + np.arange(min(rows, length))
+        streams.append(samples[at][positions % length])
+    return streams

@@ -103,7 +103,8 @@ def _bounds(
         distinct, counts = np.unique(values, return_counts=True)
         if len(distinct) > 10 and counts[0] > 2 and distinct[0] < min(0, 2 * distinct[1] - distinct[-1]):
             warning = f'{distinct[0]:g} looks like a marker for "no reading". If it is, add --missing={distinct[0]:g}.'
-            suggestion.warnings += [warning] * (warning not in suggestion.warnings)
+            if warning not in suggestion.warnings:
+                suggestion.warnings.append(warning)
         # A field that mostly reads the same, like a rain gauge, has not shown its range.
         if counts.max() <= len(values) / 2 and len(usual := values[np.abs(values - median) <= WILD * deviation]):
             low, high = np.quantile(usual, [0.001, 0.999]).tolist()
@@ -161,7 +162,7 @@ def _timings(suggestion: Suggestion, rate: float) -> None:
     heartbeat = min(max(round(HEARTBEAT_READINGS * gap), usual.heartbeat), LONGEST_HEARTBEAT)
     reason = f"Rare beside the readings. A peer that vanishes is missed after {limits.MISSED_HEARTBEATS} of these."
     suggestion.offer("heartbeat", heartbeat, reason)
-    refresh = min(max(round(REFRESH_WINDOWS * suggestion.settings["window"] * gap), usual.refresh), 1e9)
+    refresh = min(max(round(REFRESH_WINDOWS * suggestion.settings["window"] * gap), usual.refresh), limits.MAX_SECONDS)
     suggestion.offer("refresh", refresh, f"No more often than every {REFRESH_WINDOWS} windows.")
 
 

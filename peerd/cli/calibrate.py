@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from peerd import limits
-from peerd.calibrate.cost import LEAST_TAUS, Cost, as_peers, monthly
+from peerd.calibrate.cost import LEAST_TAUS, Cost, monthly
 from peerd.calibrate.suggest import Suggestion, add_threshold, suggest, within_bounds
 from peerd.cli.files import FILE, file_options
 from peerd.cli.options import setting_options
@@ -60,8 +60,8 @@ def command(
     if with_threshold:
         add_threshold(suggestion, streams, rate, options.reference)
     with progress_bars() as progress:
-        simulated = as_peers(streams, max(min(peers, MOST_SIMULATED), len(streams)))
-        cost = monthly(simulated, suggestion.config.settings(), rate, progress)
+        simulated = max(min(peers, MOST_SIMULATED), len(streams))
+        cost = monthly(streams, simulated, suggestion.config.settings(), rate, progress)
 
     remarks = [*_cost_lines(cost, peers, len(streams)), *(f"Warning: {warning}" for warning in suggestion.warnings)]
     heading = f"From peerd calibrate, for {peers:,} peers that each read a row every {_duration(1 / rate)}."
