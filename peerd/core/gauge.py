@@ -61,6 +61,10 @@ class OverallGauge(Gauge):
     held in that cluster here, which puts a site's room where its points are. Half is w times the model's share, which
     leaves room for points that come to a cluster or leave it.
 
+    The spread is too weak to notice data that only tightens, which would leave the radius, and an ε that follows it,
+    several times too large. So vectors must also have lost no more than ε·w of summed distance against the model's
+    radius. That is a half-space, so what fits is still a convex cone.
+
     A row of the ledger is the plain sums behind a block: of offsets from `base`'s centroid, of distances and of points.
     Its weight is *tied* to the points, by one factor for all rows. So a ledger outlives a nudge, which only changes how
     it is read.
@@ -76,6 +80,7 @@ class OverallGauge(Gauge):
         self._view_units = units(model)
         self._model = model
         self._clusters = np.column_stack([model.radii, model.shares, _least_shares(model)]).tolist()
+        self._radius = model.radius
         self._spread, self._swell = _factors(model)
         self._shift = model.centers - base.centers
         self._moved = bool(self._shift.any())
@@ -117,7 +122,10 @@ class OverallGauge(Gauge):
             )
             room = own + weight * least
             total += 2 * block * block / room if room > 0 else _ratio(block, room)
-        return _ratio(math.sqrt(total), self.epsilon * math.sqrt(weight)) if weight >= 0 else math.inf
+        if weight <= 0:
+            return 0.0 if weight == total == 0 else math.inf
+        tightened = points * self._radius - sum(distances)
+        return max(math.sqrt(total / weight), tightened / weight) / self.epsilon
 
 
 class ViewGauge(Gauge):

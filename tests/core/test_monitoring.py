@@ -93,6 +93,17 @@ def test_whenever_the_network_is_quiet_the_true_average_is_within_epsilon(seed):
             assert np.linalg.norm(blocks) / len(points) <= model.epsilon * (1 + 1e-9)
 
 
+@pytest.mark.parametrize(("monitor", "k"), [("mean", 0), ("kmeans", 3), ("kmeans", 8)])
+def test_data_that_only_tightens_leaves_the_radius_at_most_epsilon_too_large(monitor, k):
+    rng = np.random.default_rng(k)
+    net = Cluster(6, k=k, fanout=2, refresh=0)
+    for spread in np.geomspace(1, 0.2, 12):
+        net.fill(lambda _, count, spread=spread: blobs(rng, grid(k or 1), count, spread))
+        net.settle()
+        model = net.model(monitor)
+        assert model.radius - distances(net.points(), model.centers).min(axis=1).mean() <= model.epsilon
+
+
 def test_slow_drift_is_followed_mostly_by_nudges():
     rng = np.random.default_rng(3)
     net = Cluster(6, k=2, window=500)
