@@ -1,20 +1,23 @@
-"""Points to their nearest centroids.
+"""Points to their nearest centroids, and each cluster's sums.
 
-The quick way, ‖x‖² − 2·x·c + ‖c‖² by one matrix product, cancels when points are close together and far from the
-origin. So it is taken about the centroids' median, and wherever it could still mislead, plain differences replace it.
+Distances and sums come from plain differences, x − centroid, so they keep their digits far from the origin.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from peerd.numerics import Floats, Indices
+from peerd.numerics import Floats, Indices, Rows
+from peerd.numerics.distances import chunk_rows, chunks
+from peerd.numerics.distances import middle as middle
+from peerd.numerics.distances import squared_norms as squared_norms
+from peerd.numerics.labels import Labeller
 
-CHUNK_VALUES = 1 << 16  # Temporaries of this size stay in the cache.
-TRUSTED = 1e-9  # A squared distance under this share of the squared norms has lost too many digits to compare.
-SHARP = 1e-6  # Over this share, it is good enough to report.
-WIDE = 12  # With this many dimensions it pays to sum whole rows, and take the centroids off afterwards.
+FEW_VALUES = 1 << 12  # On fewer, the number of NumPy calls counts for more than their arithmetic.
+NARROW_ROWS = 8  # Dimensions. Along rows shorter than this, NumPy is so slow that turning them into columns pays...
+LONG_ROWS = 64  # ...and along rows this long, a dot product for each pays.
+FLOAT32_ERROR = 1e-5  # The most that float32 adds to a sum, as a share of the distances summed.
+LEAST_SLACK = 1e-15  # Lengths much under this have squares that float32 takes for 0.
 
 # The columns of a table of sums, which has a row for each centroid. Tables about the same centroids add up.
 OFFSET = slice(0, -3)  # The sum of x − centroid.
@@ -23,132 +26,106 @@ COUNT = -2
 COST = -1  # The sum of squared distances.
 
 
-def squared_norms(rows: Floats) -> Floats:
-    norms: Floats = np.vecdot(rows, rows)
-    return norms
-
-
-def chunks(rows: int, width: int) -> Iterator[slice]:
-    size = max(CHUNK_VALUES // width, 64)
-    return (slice(lo, lo + size) for lo in range(0, rows, size))
-
-
-def middle(points: Floats) -> Floats:
-    """A median of each column: an origin that a few wild rows do not move."""
-    half = len(points) // 2
-    median: Floats = np.partition(points, half, axis=0)[half]
-    return median
-
-
-class Distances:
-    """Squared distances from fixed points to any others, each right to about seven digits."""
-
-    def __init__(self, points: Floats, origin: Floats | None = None) -> None:
-        self._points = points
-        self._origin = middle(points) if origin is None else origin
-        self._shifted = points - self._origin
-        self._norms = squared_norms(self._shifted)
-
-    def to(self, others: Floats) -> Floats:
-        """A row for each of `others`, a column for each fixed point."""
-        shifted = others - self._origin
-        norms = squared_norms(shifted)[:, None] + self._norms
-        squares: Floats = (-2 * shifted) @ self._shifted.T
-        squares += norms
-        doubtful = np.flatnonzero(squares < TRUSTED * norms)
-        for part in chunks(len(doubtful), others.shape[1]):
-            rows, columns = np.divmod(doubtful[part], len(self._points))
-            squares[rows, columns] = squared_norms(others[rows] - self._points[columns])
-        return squares
-
-
 class Centroids:
     """Centroids made ready for assigning many points.
+
+    `slack` is the length by which a point's part in a table of sums may be off. Where it allows, float32 points are
+    summed in float32.
 
     >>> labels, distances = Centroids(np.array([[0.0, 0.0], [10.0, 0.0]])).nearest(np.array([[7.0, 4.0]]))
     >>> labels.tolist(), distances.tolist()
     ([1], [5.0])
     """
 
-    def __init__(self, centers: Floats) -> None:
+    def __init__(self, centers: Floats, slack: float = 0.0) -> None:
         self.centers = centers
         self._k, self._dim = centers.shape
-        self._ones = np.ones(self._dim)
-        # Moving the origin costs a pass over the points, so it stays put unless the centroids are far from it.
-        median = middle(centers)
-        far = self._k == 1 or median @ median > 1e3 * squared_norms(centers - median).mean()
-        self._origin = median if far else None
-        self._shifted = shifted = centers - median if far else centers
-        self._slopes = -2 * shifted.T
-        self._bias = squared_norms(shifted)
-        self._crowded = any(self._confusable(part) for part in chunks(self._k, self._k))
+        self._slack = slack
+        self._labeller = Labeller(centers) if self._k > 1 else None
+        self.chunk = chunk_rows(self._k + self._dim)  # How many points are best taken at once.
 
-    @cached_property
-    def _identity(self) -> Floats:
-        return np.eye(self._k)
-
-    def nearest(self, points: Floats) -> tuple[Indices, Floats]:
+    def nearest(self, points: Rows) -> tuple[Indices, Floats]:
         """Each point's centroid, and its distance from it."""
         labels = np.empty(len(points), dtype=np.intp)
         squares = np.empty(len(points))
         for part in chunks(len(points), self._k + self._dim):
-            labels[part], squares[part], _ = self._measure(points[part])
+            labels[part] = self._label(points[part])
+            squares[part] = self._wide.differences(points[part], labels[part])[1]
         return labels, np.sqrt(squares)
 
-    def sums(self, points: Floats, weights: Floats | None = None) -> Floats:
+    def sums(self, points: Rows, weights: Floats | None = None) -> Floats:
         """The table of sums over `points`."""
-        if len(points) * (self._k + self._dim) <= CHUNK_VALUES:
-            return self._sums(points, weights)
         table = np.zeros((self._k, self._dim + 3))
         for part in chunks(len(points), self._k + self._dim):
-            table += self._sums(points[part], None if weights is None else weights[part])
+            table += self._tables(points[part], 1, None if weights is None else weights[part])[0]
         return table
 
-    def _confusable(self, part: slice) -> bool:
-        """Whether the quick way cannot tell one of these centroids from some other."""
-        both = self._bias[part, None] + self._bias
-        close = both + self._shifted[part] @ self._slopes < TRUSTED * both
-        np.fill_diagonal(close[:, part], False)
-        return bool(close.any())
+    def tables(self, points: Rows, runs: int) -> Rows:
+        """A table of sums for each of `runs` equal runs of the points. Several runs must fit one `chunk`."""
+        return self.sums(points)[None] if len(points) > self.chunk else self._tables(points, runs, None)
 
-    def _label(self, points: Floats) -> tuple[Indices, Floats, Floats]:
-        """The labels, the points about the origin in use, and their squared distances less their squared norms."""
-        shifted = points if self._origin is None else points - self._origin
-        scores = shifted.dot(self._slopes)
-        scores += self._bias
-        labels = (Distances(self.centers).to(points) if self._crowded else scores).argmin(axis=1)
-        return labels, shifted, scores
+    def _label(self, points: Rows) -> Indices:
+        return self._labeller.label(points) if self._labeller else np.zeros(len(points), dtype=np.intp)
 
-    def _measure(self, points: Floats) -> tuple[Indices, Floats, Floats | None]:
-        """The labels, the squared distances, and the points about the origin in use if that cost them few digits."""
-        labels, shifted, scores = self._label(points)
-        norms = squared_norms(shifted)
-        squares = norms + scores.take(labels + self._k * np.arange(len(points)))
-        doubtful = np.flatnonzero(squares <= SHARP * norms)
-        squares[doubtful] = squared_norms(points[doubtful] - self.centers[labels[doubtful]])
-        return labels, squares, None if len(doubtful) else shifted
+    def _tables(self, points: Rows, runs: int, weights: Floats | None) -> Rows:
+        labels = self._label(points)
+        if points.size >= FEW_VALUES and points.dtype == np.float32 and self._narrow:
+            with np.errstate(over="ignore", invalid="ignore"):  # What overflows fails the test.
+                tables = self._narrow.add_up(points, labels, runs, weights)
+                if (FLOAT32_ERROR * tables[..., DISTANCE] <= self._slack / 2 * tables[..., COUNT]).all():
+                    return tables
+        return self._wide.add_up(points, labels, runs, weights)
 
-    def _sums(self, points: Floats, weights: Floats | None) -> Floats:
-        if self._dim >= WIDE and points.size >= CHUNK_VALUES // 16 and weights is None:
-            labels, squares, shifted = self._measure(points)
-            if shifted is not None:
-                members = self._identity.take(labels, axis=0).T
-                rest = members @ np.array([np.sqrt(squares), np.ones(len(points)), squares]).T
-                return np.hstack([members @ shifted - rest[:, COUNT, None] * self._shifted, rest])
+    @cached_property
+    def _wide(self) -> "_Adder":
+        return _Adder(self.centers)
 
-        # One column a point: NumPy is slow along short rows.
-        terms = np.empty((self._dim + 3, len(points)))
-        offsets = terms[OFFSET]
+    @cached_property
+    def _narrow(self) -> "_Adder | None":
+        """None if rounding the centroids would take more than its half of the slack."""
+        with np.errstate(over="ignore"):
+            rounded = self.centers.astype(np.float32)
+        fits = self._slack > LEAST_SLACK and squared_norms(rounded - self.centers).max() <= (self._slack / 2) ** 2
+        return _Adder(rounded) if fits else None
+
+
+class _Adder:
+    """Sums over labelled points, in the centroids' type."""
+
+    def __init__(self, centers: Rows) -> None:
+        self._centers = centers
+        self._k, self._dim = centers.shape
+        self._ones = np.ones(self._dim, centers.dtype)
+
+    @cached_property
+    def _identity(self) -> Rows:
+        return np.eye(self._k, dtype=self._centers.dtype)
+
+    def differences(self, points: Rows, labels: Indices) -> tuple[Rows, Rows]:
+        """Each point less its centroid, and the squared norms of those."""
+        offsets = self._centers.take(labels, axis=0)
+        np.subtract(points, offsets, offsets)
+        return offsets, squared_norms(offsets) if self._dim >= LONG_ROWS else np.square(offsets) @ self._ones
+
+    def add_up(self, points: Rows, labels: Indices, runs: int, weights: Floats | None) -> Rows:
+        members = self._identity.take(labels, axis=0)
+        if weights is not None:
+            members *= weights[:, None]
+        members = members.reshape(runs, -1, self._k)
+        sums = [terms.reshape(len(terms), runs, -1).swapaxes(0, 1) @ members for terms in self._terms(points, labels)]
+        tables: Rows = sums[0] if len(sums) == 1 else np.concatenate(sums, axis=1)
+        return tables.swapaxes(1, 2)
+
+    def _terms(self, points: Rows, labels: Indices) -> list[Rows]:
+        """What the points add to a table, with a column for each point: in one piece, or the offsets apart."""
+        if self._dim >= NARROW_ROWS and points.size >= FEW_VALUES:
+            offsets, squares = self.differences(points, labels)
+            return [offsets.T, np.array([np.sqrt(squares), np.ones_like(squares), squares])]
+        terms = np.empty((self._dim + 3, len(points)), self._centers.dtype)
         terms[COUNT] = 1
-        if self._k == 1:
-            members, own = terms[COUNT, None], self.centers
-        else:
-            labels = self._label(points)[0]
-            members, own = self._identity.take(labels, axis=1), self.centers.take(labels, axis=0)
-        np.subtract(points.T, own.T, offsets)
+        offsets = np.subtract(points.T, self._centers.take(labels, axis=0).T, terms[OFFSET])
         np.sqrt(self._ones.dot(offsets * offsets, terms[COST]), terms[DISTANCE])
-        table: Floats = (members if weights is None else members * weights).dot(terms.T)
-        return table
+        return [terms]
 
 
 def steps(table: Floats) -> Floats:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from peerd.numerics import Floats, Indices
-from peerd.numerics.assign import COST, COUNT, Centroids, Distances, moved, steps
+from peerd.numerics.assign import COST, COUNT, Centroids, moved, steps
+from peerd.numerics.distances import Distances
 
 MAX_STEPS = 100
 SETTLED = 1e-4  # Lloyd's algorithm stops once a step saves less than this share of the cost.
@@ -75,16 +76,15 @@ class _Problem:
         failures = 0
         while failures < SWAP_PATIENCE and len(solution.centers) > 1:
             squares = self._distances.to(solution.centers)
-            labels = squares.argmin(axis=0)
-            nearest, second = np.partition(squares, 1, axis=0)[:2]
+            own = squares.argmin(axis=0), np.arange(len(self._points))
+            nearest, members = squares[own], np.zeros_like(squares)
+            squares[own], members[own] = np.inf, self._weights
             if not nearest.any():
                 break
             candidates = self._points[self._pick(self._weights * nearest, SWAP_CANDIDATES)]
-            costs = []
-            for reach in self._distances.to(candidates):
-                with_all = np.minimum(reach, nearest) * self._weights
-                without_own = np.minimum(reach, second) * self._weights
-                costs.append(with_all.sum() + np.bincount(labels, without_own - with_all, len(squares)))
+            reach = self._distances.to(candidates)
+            with_all, without_own = np.minimum(reach, nearest), np.minimum(reach, squares.min(axis=0))
+            costs = (with_all @ self._weights)[:, None] + (without_own - with_all) @ members.T
             candidate, dropped = divmod(int(np.argmin(costs)), len(squares))
             centers = solution.centers.copy()
             centers[dropped] = candidates[candidate]

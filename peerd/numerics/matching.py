@@ -4,7 +4,7 @@ import lap
 import numpy as np
 
 from peerd.numerics import Floats
-from peerd.numerics.assign import Distances
+from peerd.numerics.distances import Distances
 
 
 def match(old: Floats, reach: Floats, new: Floats) -> dict[int, int]:

@@ -24,9 +24,11 @@ class Update:
 
 
 class Tally:
-    def __init__(self, window: Window, centers: Floats) -> None:
+    """A point's part in the table is right to within the length `slack`."""
+
+    def __init__(self, window: Window, centers: Floats, slack: float = 0.0) -> None:
         self._window = window
-        self._centroids = Centroids(centers)
+        self._centroids = Centroids(centers, slack)
         k, dim = centers.shape
         # This size balances summing one block against adding up all of them.
         self._size = max(2 * math.isqrt(window.capacity), 8 * k)
@@ -44,31 +46,33 @@ class Tally:
         Points that arrive meanwhile may show in its result. Their blocks are stale again, so the next update is right.
         """
         window = self._window
-        changed, held = self._blocks_of(max(self._end, window.start), window.end), None
+        changed, held = self._blocks_of(max(self._end, window.start), window.end), [slice(0, window.capacity)]
         # In a full ring, every point that left was overwritten by one that came.
         if len(window) < window.capacity:
-            changed |= self._blocks_of(self._start, min(window.start, self._end))
+            changed += self._blocks_of(self._start, min(window.start, self._end))
             held = window.spans(window.start, window.end)
         self._start, self._end = window.start, window.end
 
         def run() -> Floats:
-            for block in changed:
-                self._blocks[block] = self._centroids.sums(self._points(block, held))
+            for first, stop in changed:
+                self._blocks[first:stop] = 0
+                for span in held:
+                    self._add(max(span.start, first * self._size), min(span.stop, stop * self._size))
             table: Floats = np.add.reduce(self._blocks)
             return table
 
-        return Update(len(changed) * self._block_work + self._blocks.size, run)
+        return Update(sum(stop - first for first, stop in changed) * self._block_work + self._blocks.size, run)
 
-    def _blocks_of(self, lo: int, hi: int) -> set[int]:
-        blocks: set[int] = set()
-        if lo < hi:
-            for span in self._window.spans(lo, hi):
-                blocks.update(range(span.start // self._size, (span.stop - 1) // self._size + 1))
-        return blocks
+    def _blocks_of(self, lo: int, hi: int) -> list[tuple[int, int]]:
+        """The ranges of blocks that hold positions `lo` to `hi`."""
+        spans = self._window.spans(lo, hi) if lo < hi else []
+        return [(span.start // self._size, -(-span.stop // self._size)) for span in spans]
 
-    def _points(self, block: int, held: list[slice] | None) -> Floats:
-        ring, lo, hi = self._window.ring, block * self._size, (block + 1) * self._size
-        if held is None:
-            return ring[lo:hi]
-        parts = [ring[max(lo, span.start) : min(hi, span.stop)] for span in held]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def _add(self, lo: int, hi: int) -> None:
+        """Add rows `lo` to `hi` of the ring to their blocks: several whole blocks at once, or a part of one."""
+        while lo < hi:
+            block, into = divmod(lo, self._size)
+            count = 1 if into else max(min(hi - lo, self._centroids.chunk) // self._size, 1)
+            stop = min(hi, (block + count) * self._size)
+            self._blocks[block : block + count] += self._centroids.tables(self._window.ring[lo:stop], count)
+            lo = stop

@@ -1,29 +1,28 @@
 """A peer's latest points, in scaled units.
 
 Every point has a position that counts from the peer's start. The window holds positions `start` to `end`, and the point
-at position p lives in row `p % capacity` of the ring.
+at position p lives in row `p % capacity` of the ring. The ring is float32 for as long as that loses no digit.
 """
 
 import math
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from peerd import limits
-from peerd.numerics import Floats
+from peerd.numerics import Floats, Rows
 
 
 class Window:
     def __init__(self, capacity: int, scale: Sequence[float], max_age: float | None = None) -> None:
         self.capacity = capacity
         self.dim = len(scale)
-        self.ring: Floats = np.zeros((capacity, self.dim))  # The system commits its pages only as they are written.
         self.start = 0
         self.end = 0
         self._scale = None if all(divisor == 1 for divisor in scale) else np.array(scale, dtype=float)
+        # The system commits its pages only as they are written.
+        self.ring: Rows = np.zeros((capacity, self.dim), np.float32 if self._scale is None else np.float64)
         self._max_age = max_age
         # Runs of points that leave together: (position after the last, first arrival, last arrival).
         self._runs: deque[tuple[int, float, float]] = deque()
@@ -31,10 +30,12 @@ class Window:
     def __len__(self) -> int:
         return self.end - self.start
 
-    def add(self, rows: NDArray[np.floating[Any]], now: float, *, scaled: bool = False) -> None:
-        self.end += len(rows)
+    def add(self, rows: Rows, now: float, *, scaled: bool = False) -> None:
+        count, rows = len(rows), rows[-self.capacity :]
+        if rows.itemsize > self.ring.itemsize and not np.array_equal(rows, rows.astype(np.float32)):
+            self._widen()
+        self.end += count
         self.start = max(self.start, self.end - self.capacity)
-        rows = rows[-self.capacity :]
         for span in self.spans(self.end - len(rows), self.end):
             size = span.stop - span.start
             if scaled or self._scale is None:
@@ -48,6 +49,12 @@ class Window:
         self._runs.append((self.end, first, now))
         while self._runs and self._runs[0][0] <= self.start:
             self._runs.popleft()
+
+    def _widen(self) -> None:
+        ring = np.zeros(self.ring.shape)
+        for span in self.spans(self.start, self.end):
+            ring[span] = self.ring[span]
+        self.ring = ring
 
     def next_expiry(self) -> float:
         return self._runs[0][2] + self._max_age if self._runs and self._max_age is not None else math.inf
@@ -65,12 +72,12 @@ class Window:
         return [slice(first, self.capacity), slice(0, last - self.capacity)]
 
     def read(self, lo: int, hi: int) -> Floats:
-        return np.concatenate([self.ring[span] for span in self.spans(lo, hi)])
+        return np.concatenate([self.ring[span] for span in self.spans(lo, hi)], dtype=float)
 
     def recent(self, count: int) -> Floats:
         return self.read(max(self.start, self.end - count), self.end)
 
-    def unordered(self) -> Floats:
+    def unordered(self) -> Rows:
         """Every point, without a copy where the ring allows. Later arrivals may overwrite rows of it."""
         if len(self) == self.capacity:
             return self.ring

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from peerd import limits
-from peerd.numerics.assign import Centroids
+from peerd.numerics.assign import COUNT, DISTANCE, OFFSET, Centroids
 from peerd.numerics.tally import Tally
 from peerd.numerics.window import Window
 
@@ -28,6 +28,36 @@ def test_window_and_tally_agree_with_a_plain_list(seed):
         assert sum(count for count, _ in window.ages(now)) == len(points)
         if rng.random() < 0.6:
             assert tally.update().run() == pytest.approx(Centroids(centers).sums(points), rel=1e-9, abs=1e-9)
+
+
+def test_the_ring_is_float32_until_a_point_needs_more_digits():
+    window, rng = Window(10, (1.0, 1.0)), np.random.default_rng(0)
+    batches = [rng.normal(size=(7, 2)).astype(np.float32), np.array([[3.0, 1e6]] * 5), np.array([[0.1, 1.7e9 + 1]])]
+    for count, kind in enumerate([np.float32, np.float32, np.float64], 1):
+        window.add(batches[count - 1], 0)
+        assert window.ring.dtype == kind
+        assert np.array_equal(window.recent(10), np.concatenate(batches[:count], dtype=float)[-10:])
+
+
+@pytest.mark.parametrize("dim", [2, 20, 100])
+@pytest.mark.parametrize(
+    ("unit", "origin", "wild", "slack"),
+    [(1, 0, 0, 1e-3), (1, 0, 0, 1e-9), (1, 1e6, 0, 1e-3), (1, 0, 9e29, 1e-3), (1e-25, 0, 0, 1e-3), (1e22, 0, 0, 1e-3)],
+)
+def test_a_tally_of_float32_points_stays_within_its_slack(dim, unit, origin, wild, slack):
+    rng = np.random.default_rng(0)
+    centers = (rng.normal(size=(5, dim)) + origin) * unit
+    points = (centers[rng.integers(5, size=12_000)] + rng.normal(size=(12_000, dim)) * unit).astype(np.float32)
+    points[77, 0] += wild
+    window = Window(10_000, (1.0,) * dim)
+    window.add(points, 0)
+    window.add(points[:3000], 0)
+    found = Tally(window, centers, slack * unit).update().run()
+    truth = Centroids(centers).sums(window.recent(10_000))
+    allowed = slack * unit * truth[:, COUNT] + 1e-12 * truth[:, DISTANCE]
+    assert np.array_equal(found[:, COUNT], truth[:, COUNT])
+    assert (np.linalg.norm((found - truth)[:, OFFSET], axis=1) <= allowed).all()
+    assert (abs(found - truth)[:, DISTANCE] <= allowed).all()
 
 
 def test_points_that_arrive_during_an_update_are_right_in_the_next():

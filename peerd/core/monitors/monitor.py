@@ -16,6 +16,8 @@ from peerd.wire.messages import RuleMessage
 
 
 class Monitor(ABC):
+    slack = 1e-3  # Of ε: how far off the window's sums may be, where that makes them quicker.
+
     def __init__(self, context: Context, tree: Tree, window: Window) -> None:
         self._context = context
         self._tree = tree
@@ -85,9 +87,9 @@ class Monitor(ABC):
     def _use(self, rule: Rule | None) -> None:
         """Monitor with this rule and its present gauge. It is not consulted until the window is tallied afresh."""
         self.rule = rule
-        self._tally = Tally(self._window, rule.gauge.centers) if rule else None
-        self._tallying, self._table, self._local = False, None, None
+        self._tally, self._tallying, self._table, self._local = None, False, None, None
         if rule:
+            self._tally = Tally(self._window, rule.gauge.centers, self.slack * rule.gauge.epsilon)
             rule.stable = rule.alerting = False
         self.wake()
 

@@ -1,0 +1,93 @@
+"""Which centroid is nearest to each point.
+
+A point's score for a centroid is its squared distance less its own squared norm, which is one matrix product. Many
+points are first scored in float32, at twice the speed. Those for which two centroids come within rounding of each other
+are scored again in float64, so a label depends neither on the point's type nor on how many came with it.
+"""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peerd.numerics import Floats, Indices, Rows
+from peerd.numerics.distances import TRUSTED, Distances, chunks, middle, squared_norms
+
+FAR = 1e3  # Centroids are far from the origin when their median's squared norm is this many times their variance.
+# With fewer arithmetic steps or fewer points, the further NumPy calls that float32 needs cost more than they save.
+MANY_STEPS, MANY_POINTS = 1 << 17, 128
+# Of the squared norms, and times the root of the dimensions: several times what float32 does to a score.
+ROUNDING = 4 * float(np.finfo(np.float32).eps)
+REACH = (1e-24, 1e24)  # Of the centroids' largest squared norm. Beyond it, float32 underflows or overflows.
+
+
+class Labeller:
+    """For two or more centroids, and a chunk of points at a time.
+
+    >>> Labeller(np.array([[0.0], [2.0]])).label(np.array([[0.5], [1.5]])).tolist()
+    [0, 1]
+    """
+
+    def __init__(self, centers: Floats) -> None:
+        self._centers = centers
+        k, dim = centers.shape
+        # Moving the origin costs a pass over the points, so it stays put unless the centroids are far from it.
+        median = middle(centers)
+        self._origin = median if median @ median > FAR * squared_norms(centers - median).mean() else None
+        self._shifted = centers if self._origin is None else centers - median
+        self._slopes = -2 * self._shifted.T
+        self._bias = squared_norms(self._shifted)
+        self._reach = float(self._bias.max())
+        self._many = max(MANY_STEPS / (k * (dim + 16)), MANY_POINTS) if REACH[0] < self._reach < REACH[1] else math.inf
+
+    def label(self, points: Rows) -> Indices:
+        if len(points) < self._many:
+            return self._settle(points)
+        labels, doubtful = self._sift(points)
+        if len(doubtful):
+            labels[doubtful] = self._settle(points[doubtful])
+        return labels
+
+    def _about_origin(self, points: Rows) -> Rows:
+        return points if self._origin is None else points - self._origin
+
+    def _sift(self, points: Rows) -> tuple[Indices, Indices]:
+        """Labels from float32, and the places of the points that had no clear winner."""
+        slopes, bias, names = self._narrow
+        rounding = ROUNDING * math.sqrt(points.shape[1] + 4)
+        with np.errstate(over="ignore", invalid="ignore"):  # A score that overflows leaves its point with no winner.
+            scores = slopes @ self._about_origin(points).astype(np.float32, copy=False).T
+            scores += bias
+            best = scores.min(axis=0)
+            winners = (scores <= best + rounding * (np.abs(best) + self._reach)).view(np.uint8)
+        labels: Indices = (winners * names).sum(axis=0, dtype=names.dtype).astype(np.intp)
+        return labels, np.flatnonzero(winners.sum(axis=0, dtype=names.dtype) != 1)
+
+    def _settle(self, points: Rows) -> Indices:
+        if self._crowded:
+            scores = self._crowded.to(points)
+        else:
+            scores = self._about_origin(points).dot(self._slopes)
+            scores += self._bias
+        labels: Indices = scores.argmin(axis=1)
+        return labels
+
+    @cached_property
+    def _narrow(self) -> tuple[Rows, Rows, NDArray[np.unsignedinteger[Any]]]:
+        """Slopes, bias and label with a row for each centroid, since NumPy is slow along short rows."""
+        k = len(self._bias)
+        names = np.arange(k, dtype=np.min_scalar_type(k))
+        return self._slopes.T.astype(np.float32), self._bias[:, None].astype(np.float32), names[:, None]
+
+    @cached_property
+    def _crowded(self) -> Distances | None:
+        """The slower way, if some two centroids are too close for scores to tell them apart."""
+        for part in chunks(len(self._bias), len(self._bias)):
+            both = self._bias[part, None] + self._bias
+            close = both + self._shifted[part] @ self._slopes < TRUSTED * both
+            np.fill_diagonal(close[:, part], False)
+            if close.any():
+                return Distances(self._centers)
+        return None
