@@ -1,54 +1,93 @@
 """A few weighted points that stand for many. Their weights always add up to the weight of what they stand for."""
 
+import math
+from itertools import pairwise
+
 import numpy as np
 
-from peerd.numerics import Floats, Indices
+from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.assign import Centroids
+from peerd.numerics.distances import chunks
 
-ROUNDS = 3  # Each round of seeds sees which points the rounds before left far away.
+ROUNDS = 2  # Each round of seeds sees which points the seeds before left far away.
 THINNED = 16  # Points a cell that are worth assigning. A larger window is thinned to this first.
 
 
-def uniform(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def uniform(points: Rows, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """The paper's sample: drawn with replacement, in proportion to weight. A point drawn twice is listed once."""
     if len(points) <= size:
-        return points.copy(), weights
+        return points.astype(float), weights
     counts = rng.multinomial(size, weights / weights.sum())
-    return points[counts > 0], counts[counts > 0] * (weights.sum() / size)
+    return points[counts > 0].astype(float), counts[counts > 0] * (weights.sum() / size)
 
 
-def condense(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def condense(points: Rows, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """At most `size` cells, each as its mean and weight."""
     if len(points) <= size:
-        return points.copy(), weights
+        return points.astype(float), weights
     if len(points) > 4 * THINNED * size:
         points, weights = _thin(points, weights, THINNED * size, rng)
-    return means(points, weights, cells(points, weights, size, rng))
+    wide = points.astype(float, copy=False)
+    return means(wide, weights, cells(wide, weights, size, rng))
 
 
 def cells(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> Indices:
-    """Each point's cell, of at most `size`, none empty. Seeds are drawn by distance, so a far cluster gets one."""
-    seeds = _draw(weights, -(-size // ROUNDS), rng)
-    labels, distances = Centroids(points[seeds]).nearest(points)
-    for rounds_left in range(ROUNDS - 1, 0, -1):
-        more = _draw(weights * distances**2, (size - len(seeds)) // rounds_left, rng)
-        if len(more):
-            nearest, closer = Centroids(points[more]).nearest(points)
-            labels = np.where(closer < distances, nearest + len(seeds), labels)
-            distances = np.minimum(closer, distances)
-            seeds = np.concatenate([seeds, more])
-    return np.unique(labels, return_inverse=True)[1]
+    """Each point's cell, of at most `size`, none empty. Seeds are drawn by distance, so a far cluster gets one.
+
+    The first √size seeds part the points into regions, and a later seed competes only in its own. So the work grows
+    with the root of the size.
+    """
+    first = points[_draw(weights, math.isqrt(size), rng)]
+    labels, distances = Centroids(first).nearest(points)
+    order = np.argsort(labels.astype(np.uint16), kind="stable")  # On short integers this is a radix sort.
+    weights, labels, norms = weights[order], labels[order], distances[order] ** 2
+    bounds = np.searchsorted(labels, np.arange(len(first) + 1))
+    offsets = points.take(order, axis=0)  # From their region's first seed, they keep their digits.
+    offsets -= first.take(labels, axis=0)
+
+    squares, count = norms, len(first)
+    for rounds_left in range(ROUNDS, 0, -1):
+        seeds = np.sort(_draw(weights * squares, (size - count) // rounds_left, rng))
+        nearest, closer = _nearest_in_region(offsets, norms, bounds, seeds)
+        labels = np.where(closer < squares, nearest + count, labels)
+        squares, count = np.minimum(closer, squares), count + len(seeds)
+
+    numbers = np.cumsum(np.bincount(labels) > 0) - 1
+    result = np.empty_like(labels)
+    result[order] = numbers[labels]
+    return result
+
+
+def _nearest_in_region(offsets: Floats, norms: Floats, bounds: Indices, seeds: Indices) -> tuple[Indices, Floats]:
+    """Each point's nearest seed and squared distance from it, which is infinite if its region has none.
+
+    Region r is the rows from `bounds[r]` to `bounds[r + 1]`, and `seeds` are ascending rows.
+    """
+    slopes, bias = -2 * offsets[seeds].T, norms[seeds]
+    nearest, scores = np.zeros(len(offsets), dtype=np.intp), np.full(len(offsets), np.inf)
+    regions = zip(pairwise(bounds.tolist()), pairwise(np.searchsorted(seeds, bounds).tolist()), strict=True)
+    for (lo, hi), (first, stop) in regions:
+        for part in chunks(hi, stop - first, lo) if first < stop else ():
+            table = offsets[part].dot(slopes[:, first:stop])
+            table += bias[first:stop]
+            best = table.argmin(axis=1)
+            nearest[part], scores[part] = best + first, table[np.arange(len(best)), best]
+    return nearest, np.maximum(scores + norms, 0)
 
 
 def means(points: Floats, weights: Floats, labels: Indices) -> tuple[Floats, Floats]:
     """Each cell's mean and weight."""
-    order = np.argsort(labels, kind="stable")
-    starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    totals = np.bincount(labels, weights).astype(float)
     # Offsets from one of the cell's points keep their digits where the points themselves are far from the origin.
-    anchors = points[order[starts]]
-    offsets = (points - anchors[labels]) * weights[:, None]
-    totals = np.add.reduceat(weights[order], starts)
-    return anchors + np.add.reduceat(offsets[order], starts) / totals[:, None], totals
+    anchors = np.empty(len(totals), dtype=np.intp)
+    anchors[labels] = np.arange(len(labels))
+    centers = points.take(anchors, axis=0)
+    order = np.argsort(labels.astype(np.min_scalar_type(len(totals))), kind="stable")
+    labels = labels[order]
+    offsets = points.take(order, axis=0)
+    offsets -= centers.take(labels, axis=0)
+    offsets *= (weights[order] / totals[labels])[:, None]
+    return centers + np.add.reduceat(offsets, np.searchsorted(labels, np.arange(len(totals)))), totals
 
 
 def importance(weights: Floats, squares: Floats) -> Floats:
@@ -67,9 +106,9 @@ def _draw(odds: Floats, count: int, rng: np.random.Generator) -> Indices:
     return runners[np.argpartition(times, count)[:count]]
 
 
-def _thin(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _thin(points: Rows, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Rows, Floats]:
     """Keep about `size` points, far ones more surely, and weigh each by how unlikely it was to be kept."""
-    _, distances = Centroids(points[rng.integers(len(points), size=32)]).nearest(points)
+    _, distances = Centroids(points[rng.integers(len(points), size=32)].astype(float)).nearest(points)
     odds = importance(weights, distances**2)
     chance = np.minimum(odds * (size / odds.sum()), 1)
     kept = rng.random(len(points)) < chance

@@ -22,6 +22,21 @@ def test_assignment_is_right_when_some_centroids_are_far_away(far, how_many):
     assert truth[np.arange(len(points)), labels] == pytest.approx(found)
 
 
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize(("dim", "k"), [(1, 2), (2, 8), (16, 300), (384, 5)])
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1, 25), (1, 1e5), (1e-20, 0), (1e-11, 0), (1e10, 0), (1e25, 0)])
+def test_points_beside_a_boundary_get_the_nearer_centroid(kind, dim, k, unit, origin):
+    rng = np.random.default_rng(0)
+    centers = (rng.normal(size=(k, dim)) + origin) * unit
+    one, other = centers[rng.integers(k, size=(2, 1500))]
+    beside = 0.5 + rng.choice([-1, 1], (1500, 1)) * 10 ** rng.uniform(-9, -3, (1500, 1))
+    points = (one + beside * (other - one) + rng.normal(size=(1500, dim)) * unit * 1e-10).astype(kind)
+    labels, found = Centroids(centers).nearest(points)
+    truth = distances(points.astype(float), centers)
+    assert (truth[np.arange(1500), labels] <= truth.min(axis=1) * (1 + 1e-10)).all()
+    assert found / unit == pytest.approx(truth.min(axis=1) / unit, rel=1e-9)
+
+
 def test_moved_sums_equal_sums_about_the_moved_centroids():
     rng = np.random.default_rng(0)
     points, shift = blobs(rng, grid(3), 1000), rng.normal(0, 0.3, (3, 2))
@@ -39,6 +54,17 @@ def test_condensing_keeps_the_weight_and_a_small_far_cluster(count):
     assert len(cells) <= 60
     assert weights.sum() == pytest.approx(len(points))
     assert weights[cells[:, 0] > 1e9 + 400].sum() == pytest.approx(5, rel=0.2)
+
+
+@pytest.mark.parametrize("distinct", [1, 3, 2000])
+def test_cells_keep_the_mean_and_do_not_mix_clusters(distinct):
+    rng = np.random.default_rng(0)
+    points = blobs(rng, grid(9, gap=100), distinct)[rng.integers(distinct, size=4000)]
+    weights = rng.uniform(0.1, 10, 4000)
+    cells, totals = condense(points, weights, 200, rng)
+    assert min(distinct, 150) <= len(cells) <= min(distinct, 200)  # Seeds drawn at one spot share a cell.
+    assert np.average(cells, axis=0, weights=totals) == pytest.approx(np.average(points, axis=0, weights=weights))
+    assert distances(cells, grid(9, gap=100)).min(axis=1).max() < 5
 
 
 def test_a_uniform_sample_follows_the_weights():

@@ -140,7 +140,7 @@ def _sample(
     plan: Plan, settings: Settings, uniform: bool
 ) -> Generator[Question | Job, Any, tuple[Floats, Floats, int, int] | None]:
     k = plan.terms.k
-    size = max(UNIFORM_DRAWS * k, 1000) if uniform else max(32 * k, 128) * (3 if plan.thorough else 1)
+    size = max(UNIFORM_DRAWS * k, 1000) if uniform else max(32 * k, 128) * (2 if plan.thorough else 1)
     size = min(settings.sample or size, limits.MAX_SAMPLE_VALUES // settings.dim)
     tolerance = plan.epsilon * (0.1 if plan.routine else 1e-4)
     _, sample = yield SampleQuestion(plan.monitor, size, plan.points, uniform, tolerance)
