@@ -1,6 +1,10 @@
 """Points to the ids of their nearest centroids, under one model. Nothing enters the window."""
 
+from typing import Any
+
 import numpy as np
+import orjson
+from numpy.typing import NDArray
 
 from peerd import limits
 from peerd.core.snapshot import Snapshot
@@ -21,14 +25,24 @@ class Predictor:
         self.inline_points = max(limits.INLINE_WORK // model.centers.size, 1)  # More would hold the event loop.
         self._ids = np.array(model.ids)
         self._centroids = Centroids(model.centers)
-        self._scale = scale
+        self._scale = None if (scale == 1).all() else scale
 
     def predict(self, batch: Batch) -> tuple[list[int | None], list[float | None]]:
         """Ids, and distances in scaled units, with None for each rejected record."""
-        labels, distances = self._centroids.nearest(batch.points / self._scale)
+        ids, distances = self._columns(batch)
+        return ids.tolist(), distances.tolist()
+
+    def encode(self, batch: Batch) -> list[bytes]:
+        """The same as the items of two JSON arrays. orjson writes them without a Python object for each number."""
+        return [
+            orjson.dumps(column, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)[1:-1] for column in self._columns(batch)
+        ]
+
+    def _columns(self, batch: Batch) -> tuple[NDArray[Any], NDArray[Any]]:
+        labels, distances = self._centroids.nearest(batch.points if self._scale is None else batch.points / self._scale)
         ids = self._ids.take(labels)
         if not batch.rejects:
-            return ids.tolist(), distances.tolist()
+            return ids, distances
         columns, accepted = np.full((2, batch.records), None), batch.mask()
         columns[0, accepted], columns[1, accepted] = ids, distances
-        return columns[0].tolist(), columns[1].tolist()
+        return columns[0], columns[1]

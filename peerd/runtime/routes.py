@@ -155,10 +155,10 @@ async def post_predict(request: web.Request) -> web.Response:
         records += batch.records
         if records > limits.MAX_PREDICTIONS or request.content.total_bytes > limits.MAX_BODY_BYTES:
             raise too_many
-        work = partial(predictor.predict, batch)
+        work = partial(predictor.encode, batch)
         found = work() if len(batch.points) <= predictor.inline_points else await in_thread(work)
-        for pieces, values in zip((ids, distances), found, strict=True):
-            pieces.append(msgspec.json.encode(values)[1:-1])
+        ids.append(found[0])
+        distances.append(found[1])
     if stream.failure:
         raise Refusal(422, stream.failure)
     body = b'{"version":%d,"ids":[%b],"distances":[%b]}\n' % (predictor.version, b",".join(ids), b",".join(distances))
