@@ -90,8 +90,15 @@ def epsilon_for(terms: Terms, centers: Floats, radii: Floats, shares: Floats) ->
     return min(max(wanted, ROUNDING_MARGIN * rounding, float(grains.min()), LEAST_EPSILON), MAX_MAGNITUDE)
 
 
+def to_outbid(version: int) -> int:
+    """What the next version must be above. Only a faulty peer can bring on the last one; counting then starts over."""
+    return version % limits.MAX_COUNT
+
+
 def inherit_ids(previous: Model | None, centers: Floats, next_id: int) -> tuple[tuple[int, ...], int]:
     """Ids for new centroids, and the next free id. One within twice an old cluster's radius may take that one's id."""
+    if next_id + len(centers) > limits.MAX_COUNT:  # As for versions.
+        previous, next_id = None, 0
     pairs = match(previous.centers, np.maximum(2 * previous.radii, previous.epsilon), centers) if previous else {}
     fresh = itertools.count(next_id)
     ids = tuple(previous.ids[pairs[row]] if previous and row in pairs else next(fresh) for row in range(len(centers)))

@@ -10,6 +10,7 @@ from peerd import limits
 from peerd.core.context import Context
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
+from peerd.model import to_outbid
 from peerd.numerics import Floats
 from peerd.wire.arrays import expect
 from peerd.wire.messages import Sample, Sums
@@ -27,7 +28,8 @@ class Coverage(NamedTuple):
 
     @classmethod
     def of(cls, parts: Collection[Sums | Sample]) -> "Coverage":
-        return cls(min(sum(part.peers for part in parts), limits.MAX_COUNT), max(part.version for part in parts))
+        peers = min(sum(part.peers for part in parts), limits.MAX_COUNT)
+        return cls(peers, max(to_outbid(part.version) for part in parts))
 
 
 class PoolingWave(ABC):

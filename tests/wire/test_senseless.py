@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from peerd import limits
 from peerd.core import effects, inputs
@@ -110,6 +111,20 @@ def test_a_senseless_message_closes_that_link_alone(message):
     site.fill()
     site.await_model()
     assert not losses(site[1]) + losses(site[3])
+
+
+@pytest.mark.parametrize("version", [limits.MAX_COUNT - 1, limits.MAX_COUNT])
+def test_models_go_on_after_a_peer_has_used_up_the_versions_and_ids(version):
+    net = harness.Cluster(4, k=2, parents=[0, 0, 1])
+    for center in (0, 100, 200, 300):
+        net.fill(lambda _, count, center=center: harness.blobs(net.rng, harness.grid(2) + center, count))
+        net.settle()
+        assert harness.distances(harness.grid(2) + center, net.model().centers).min(axis=1).max() < 0.1
+        if center == 0:
+            stray = replace(net.model(), version=version, next_id=limits.MAX_COUNT)
+            uplink = net.hosts[2].ends[net.hosts[2].node.tree.position.parent.id]
+            say(net, uplink.other, messages.Request(1, messages.RebuildQuestion(messages.KMEANS, "merge", stray)))
+            net.settle()
 
 
 def test_nothing_is_taken_before_the_greeting_and_a_silent_caller_is_dropped():

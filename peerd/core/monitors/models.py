@@ -26,7 +26,7 @@ from peerd.core.tree.links import Link
 from peerd.core.tree.tree import Tree
 from peerd.core.waves import Waves
 from peerd.errors import ProtocolError
-from peerd.model import Model, Terms
+from peerd.model import Model, Terms, to_outbid
 from peerd.numerics.window import Window
 from peerd.wire.messages import COLD_RESERVE, MEAN, Install, ModelMonitor, Nudge, RebuildQuestion
 
@@ -60,7 +60,7 @@ class ModelsMonitor(Monitor):
 
     @property
     def version(self) -> int:
-        return self.model.version if self.model else 0
+        return to_outbid(self.model.version) if self.model else 0
 
     def view(self) -> ModelView:
         alerting = self._stray or self.builder.waiting or bool(self.rule and self.rule.alerting)

@@ -18,7 +18,7 @@ from peerd.core.rules.rule import Rule
 from peerd.core.tree.links import Link
 from peerd.core.tree.position import Position, differs
 from peerd.core.waves import Waves
-from peerd.model import Model, Reason, Terms
+from peerd.model import Model, Reason, Terms, to_outbid
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, Centroids, steps
 from peerd.wire.messages import Install, ModelMonitor, Nudge, RebuildQuestion, Rebuilt
@@ -202,6 +202,7 @@ class Builder:
         # After a merge, the ids that most peers know live on.
         known = [model for model in (self._subject.model, *self._strays) if model]
         previous = max(known, key=lambda model: (model.peers, model.version), default=None)
+        known = [replace(model, version=to_outbid(model.version)) for model in known]
         plan = self._plan(reason, previous, misfit)
         recipe = rebuild(plan, self._context.settings, self._context.job_rng())
         self._run = _Run(recipe, reason, misfit, previous, known, plan.routine, self._waiters)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from peerd import limits
 from peerd.core.gauge import units
 from peerd.errors import ProtocolError
-from peerd.model import Model, epsilon_for
+from peerd.model import Model, epsilon_for, to_outbid
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, DISTANCE, steps
 from peerd.wire.arrays import expect, quantize, step_length
@@ -45,7 +45,7 @@ def apply(model: Model, message: Nudge) -> Model:
     shares /= math.fsum(shares)
     return replace(
         model,
-        version=model.version + 1,
+        version=to_outbid(model.version) + 1,
         built_at=message.built_at,
         reason="drift",
         misfit=message.misfit / 100 * model.epsilon,
