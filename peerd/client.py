@@ -3,7 +3,6 @@
 It needs no event loop. Nothing is ever sent twice: a failure raises PeerdError, and the next call connects afresh.
 """
 
-import http.client
 import select
 import socket
 import threading
@@ -125,6 +124,8 @@ class Client:
         return as_rows(points, tuple(self._request("POST", "/points")["fields"]))
 
     def _request(self, method: str, path: str, rows: Rows | None = None, patience: float = 0.0) -> Any:
+        import http.client  # Here, since it would add a tenth to the start of `peerd feed`.
+
         if self._http is None:
             raise ConfigError("this Client was given only an ingest address; give it the peer's `http` too")
         url = urlsplit(self._http if "://" in self._http else f"http://{self._http}")

@@ -71,34 +71,43 @@ class Batch:
 
 def screen(schema: Schema, rows: Rows) -> Batch:
     """Reject the rows with a value that is not finite, is too large, marks a missing reading or is out of bounds."""
-    if not len(rows):
+    failures = [(problem, failed) for problem, failed in _tests(schema, rows) if failed.any()]
+    if not failures:
         return Batch(rows)
-    low, high = float(rows.min()), float(rows.max())  # NaN if any is, and then every comparison fails.
-    sound = low >= -limits.MAX_VALUE and high <= limits.MAX_VALUE
+    good = np.ones(len(rows), dtype=bool)
+    rejects: dict[Fault, list[int]] = {}
+    for problem, failed in failures:
+        places, columns = np.divmod(failed.ravel().nonzero()[0], schema.dim)
+        first = starts_of_runs(places) & good[places]  # A row's first fault is the one that counts.
+        places, columns = places[first], columns[first]
+        good[places] = False
+        for column in sorted(set(columns.tolist())):
+            rejects[Fault(problem, schema.fields[column])] = places[columns == column].tolist()
+    return Batch(rows.compress(good, axis=0), rejects)
+
+
+def _tests(schema: Schema, rows: Rows) -> list[tuple[str, NDArray[np.bool_]]]:
+    """Each problem that the rows may have, with the values that have it."""
+    tests = []
     # A Python float is compared in the rows' own precision, so -9999.9 is found among float32 too.
     with np.errstate(over="ignore", invalid="ignore"):
-        tests = [(MISSING, rows == float(marker)) for marker in schema.missing]
+        sound = not len(rows) or (rows.min() >= -limits.MAX_VALUE and rows.max() <= limits.MAX_VALUE)  # NaN fails.
+        if schema.missing or not sound:
+            missing = np.isnan(rows)
+            for marker in schema.missing:
+                missing |= rows == float(marker)
+            tests.append((MISSING, missing))
         if not sound:
-            tests += [(MISSING, np.isnan(rows)), ("is infinite or beyond ±1e30", np.abs(rows) > limits.MAX_VALUE)]
+            tests.append(("is infinite or beyond ±1e30", np.abs(rows) > limits.MAX_VALUE))
         if schema.bounds:
             ends = np.array([schema.bounds.get(name, (-np.inf, np.inf)) for name in schema.fields], dtype=rows.dtype)
             tests.append(("is out of bounds", (rows < ends[:, 0]) | (rows > ends[:, 1])))
-    tests = [(problem, failed) for problem, failed in tests if failed.any()]
-    if not tests:
-        return Batch(rows)
+    return tests
 
-    good = np.ones(len(rows), dtype=bool)
-    rejects: dict[Fault, list[int]] = {}
-    for problem, failed in tests:
-        places, columns = np.divmod(np.flatnonzero(failed), schema.dim)
-        first = (np.diff(places, prepend=-1) > 0) & good[places]
-        places, columns = places[first], columns[first]
-        good[places] = False
-        for column in np.flatnonzero(np.bincount(columns)).tolist():
-            known = rejects.setdefault(Fault(problem, schema.fields[column]), [])
-            known += places[columns == column].tolist()
-            known.sort()
-    return Batch(rows.compress(good, axis=0), rejects)
+
+def starts_of_runs(values: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Which values differ from the one before. There is at least one."""
+    return np.concatenate(([True], values[1:] != values[:-1]))
 
 
 def merge(schema: Schema, plain: Rows, odd: Mapping[int, Outcome]) -> Batch:

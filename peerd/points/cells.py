@@ -4,8 +4,6 @@ import csv
 import re
 import unicodedata
 
-from peerd.points.batch import MISSING, NOT_A_NUMBER, Fault
-
 MARKERS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
 SPACES = " "  # As a separator, any run of spaces and tabs.
 
@@ -53,7 +51,7 @@ def formatted_number(cell: str, decimal: str, marks: str) -> float | None:
     [1.5, None]
     """
     cell = _normal(cell).strip()
-    if match := _NEGATIVE.fullmatch(cell):
+    if cell.endswith((")", "-")) and (match := _NEGATIVE.fullmatch(cell)):
         cell = "-" + (match[1] or match[2])
     if (value := number(cell, decimal)) is not None:
         return value
@@ -61,7 +59,10 @@ def formatted_number(cell: str, decimal: str, marks: str) -> float | None:
         if match[1] in marks:
             return None
         cell = cell.replace(match[1], "")
-    return next((value for mark in marks if (value := number(cell, mark)) is not None), None)
+    for mark in marks:
+        if (value := number(cell, mark)) is not None:
+            return value
+    return None
 
 
 def _normal(cell: str) -> str:
@@ -73,10 +74,6 @@ def _normal(cell: str) -> str:
 
 def is_marker(cell: str) -> bool:
     return cell.strip().lower() in MARKERS
-
-
-def fault_of(cell: str, field: str) -> Fault:
-    return Fault(MISSING if is_marker(cell) else NOT_A_NUMBER, field)
 
 
 def labels(cells: list[str]) -> list[str]:

@@ -115,9 +115,10 @@ class Layout:
 @lru_cache(4096)
 def _digits(cell: str, formatted: bool) -> int:
     """How many digits the cell has, if it is a number with either decimal mark."""
-    count = sum(map(str.isdecimal, cell))
-    values = (formatted_number(cell, mark, mark) if formatted else number(cell, mark) for mark in ".,")
-    return count if count and any(value is not None for value in values) else 0
+    for mark in ",." if "," in cell else ".,":
+        if (formatted_number(cell, mark, mark) if formatted else number(cell, mark)) is not None:
+            return sum(map(str.isdecimal, cell))
+    return 0
 
 
 def find_layout(

@@ -19,9 +19,10 @@ import numpy as np
 from peerd import limits
 from peerd.points import Rows
 from peerd.points.batch import MISSING, NOT_A_NUMBER, Fault, Outcome, wrong_length
-from peerd.points.cells import fault_of, number
+from peerd.points.cells import is_marker, number
+from peerd.points.marks import Chunk
 from peerd.points.schema import TWICE, locate
-from peerd.points.sieve import Sieve, Sifted, all_odd
+from peerd.points.sieve import Sifted, all_odd
 
 TOO_DEEP = Fault(f"nested more than {limits.MAX_NESTING} deep")
 NOT_JSON = Fault("not valid JSON")
@@ -52,7 +53,7 @@ def row_of(record: object, fields: tuple[str, ...]) -> Outcome:
         if isinstance(value, str):
             values[index] = number(value)
             if values[index] is None:
-                return fault_of(value, fields[index])
+                return Fault(MISSING if is_marker(value) else NOT_A_NUMBER, fields[index])
         elif type(value) not in (float, int):
             return Fault(MISSING if value is None else NOT_A_NUMBER, fields[index])
     return values
@@ -79,7 +80,7 @@ def sift_objects(chunk: bytes, keys: tuple[str, ...]) -> Sifted:
         return all_odd(chunk, len(keys))
     lines = io.BytesIO(chunk).readlines()
     shallow = lines.copy()
-    for place in np.flatnonzero(Sieve(chunk).brackets() > limits.MAX_NESTING):
+    for place in np.flatnonzero(Chunk(chunk).brackets() > limits.MAX_NESTING):
         if _too_deep(lines[place]):
             shallow[place] = b""
     rows, odd = _collect(map(msgspec.structs.astuple, map(decode, shallow)), len(keys))

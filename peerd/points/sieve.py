@@ -1,187 +1,228 @@
 """Many lines of numbers at once, with no Python object for a line or a number.
 
-A copy of the lines is overwritten in place until it is one flat JSON array, which simdjson reads straight into floats.
-What is to be left out becomes spaces, so no byte moves. A line that is not plain is left out whole and named as odd: it
-is read by itself later. So a sieve may call any line odd, but what it takes must be what `TextReader` would make of it.
+A copy of the lines is overwritten until it is one flat JSON array, which simdjson reads straight into floats. What is
+to be left out becomes spaces, so no byte moves. A line that is not plain is handed back as odd, to be read by itself.
+A sieve may call any line odd, but what it takes must be just what `TextReader` would make of that line alone.
+
+>>> sift_table(b'a,1,2\\nb,"3",NA\\nc,4\\n', Table(("x", "y"), (1, 2), 3))
+(array([[ 1.,  2.],
+       [ 3., nan]]), {2: b'c,4'})
 """
 
 import csv
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import simdjson
-from numpy.typing import NDArray
 
 from peerd.points import Rows
-from peerd.points.cells import SPACES
+from peerd.points.batch import starts_of_runs
+from peerd.points.cells import SPACES, is_marker
+from peerd.points.marks import COMMA, LOWER, MINUS, PLUS, POINT, QUOTE, SPACE, TAB, Bytes, Chunk, Mask, Places, put
 from peerd.points.table import Table
 
-Bytes = NDArray[np.uint8]
-Mask = NDArray[np.bool_]
-Counts = NDArray[np.unsignedinteger]
-Places = NDArray[np.intp]
 Sifted = tuple[Rows, dict[int, bytes]]  # The rows of the plain records, and the odd records by their places.
 
-_NEWLINE, _TAB, _SPACE, _COMMA, _POINT, _PLUS, _MINUS, _QUOTE = b'\n\t ,.+-"'
-_LOWER = 0x20  # With this bit set, E is e and [ is {.
+_LETTER = ord("x")  # In place of a point or a comma that is no decimal mark.
 
 
-class Sieve:
-    """Every line of `chunk` ends in a line feed."""
+def sift_table(text: bytes, table: Table) -> Sifted:
+    """A missing value is NaN."""
+    sieve = _TableSieve(text, table)
+    rows = sieve.rows()
+    return rows if table.order is None else rows.take(table.order, axis=1), sieve.odd_lines()
 
-    def __init__(self, chunk: bytes) -> None:
-        self.chunk = chunk
-        self.data = np.frombuffer(chunk, np.uint8)
-        self.newlines = self.data == _NEWLINE
-        self.ends = self.newlines.nonzero()[0]
-        self.starts = np.concatenate(([0], self.ends[:-1] + 1))
-        self.longest = int((self.ends - self.starts).max()) + 1
+
+def sift_arrays(text: bytes, dim: int) -> Sifted:
+    """Lines that are JSON arrays. Without their brackets they are a table."""
+    sieve = _Sieve(text)
+    if SPACE in sieve.data[sieve.starts] or SPACE in sieve.data[sieve.ends - 1]:
+        sieve = _Sieve(b"\n".join([line.strip(b" ") for line in text.split(b"\n")]))
+    data, out, firsts, lasts = sieve.data, sieve.out, sieve.starts, sieve.ends - 1
+    sieve.odd |= (data[firsts] != ord("[")) | (data[lasts] != ord("]")) | (sieve.count(data == COMMA) != dim - 1)
+    out[firsts] = out[lasts] = SPACE
+    out[sieve.ends] = COMMA
+    sieve.drop(_no_numerals(out).nonzero()[0])
+    sieve.blank_odd()
+    values = _as_json(out)
+    return all_odd(text, dim) if values is None else (values.reshape(-1, dim), sieve.odd_lines())
+
+
+def all_odd(text: bytes, dim: int) -> Sifted:
+    return np.empty((0, dim)), dict(enumerate(text.split(b"\n")[:-1]))
+
+
+class _Sieve(Chunk):
+    def __init__(self, text: bytes) -> None:
+        super().__init__(text)
+        self.out = self.data.copy()  # In the end, numbers with a comma after each.
         self.odd = np.zeros(len(self.ends), dtype=bool)
-
-    def count(self, marks: Mask) -> Counts:
-        """How many of the marked bytes each line has. The narrower the sums, the quicker."""
-        return np.add.reduceat(marks.view(np.uint8), self.starts, dtype=np.min_scalar_type(self.longest))
-
-    def brackets(self) -> Counts:
-        """How many brackets and braces each line opens."""
-        return self.count(self.data | _LOWER == ord("{"))
 
     def drop(self, places: Places) -> None:
         """The lines with these bytes are odd."""
         self.odd[self.ends.searchsorted(places)] = True
 
-    def within(self, edges: Places) -> Mask:
-        """The bytes from each even edge up to the next edge."""
-        bounds = np.concatenate(([0], edges.ravel(), [len(self.data)]))
-        inside = np.zeros(len(bounds) - 1, dtype=bool)
-        inside[1::2] = True
-        return inside.repeat(bounds[1:] - bounds[:-1])
+    def blank_odd(self) -> None:
+        if len(odd := self.odd.nonzero()[0]):
+            put(self.out, self.within(np.column_stack((self.starts[odd], self.ends[odd] + 1))), SPACE)
 
     def odd_lines(self) -> dict[int, bytes]:
-        places = self.odd.nonzero()[0]
-        spans = zip(places.tolist(), self.starts[places].tolist(), self.ends[places].tolist(), strict=True)
-        return {place: self.chunk[start:end] for place, start, end in spans}
+        odd = self.odd.nonzero()[0]
+        return dict(zip(odd.tolist(), self.slices(self.starts[odd], self.ends[odd]), strict=True))
 
 
-def sift_table(chunk: bytes, table: Table) -> Sifted:
-    sieve = Sieve(chunk)
-    data, text = sieve.data, sieve.data.copy()
-    parts = data <= _SPACE if table.separator == SPACES else sieve.newlines | (data == ord(table.separator))
-    breaks = parts  # The byte that ends each cell.
-    if table.separator == SPACES:
-        breaks = parts & np.concatenate(([False], ~parts[:-1]))
-        # Other white space parts cells too, and is for `str.split` to tell.
-        sieve.drop((((data < _SPACE) & (data != _TAB) & ~sieve.newlines) | (data >= 0x80)).nonzero()[0])
-    if _QUOTE in chunk:
-        breaks = breaks & ~_unquote(sieve, text, parts)
-    if table.decimal == ",":
-        _put(text, data == _POINT, ord("?"))
-        _put(text, data == _COMMA, _POINT)
-    elif table.separator != "," or _QUOTE in chunk:
-        _put(text, data == _COMMA, ord("?"))
-    _put(text, breaks, _COMMA)
-    if _PLUS in chunk:  # JSON has no plus sign before a number.
-        _put(text[:-1], (text[:-1] == _PLUS) & (text[1:] - ord("0") < 10) & np.roll(parts, 1)[:-1], _SPACE)
+class _TableSieve(_Sieve):
+    def __init__(self, text: bytes, table: Table) -> None:
+        super().__init__(text)
+        self._table = table
+        data = self.data
+        if table.separator == SPACES:
+            self._parting = data <= SPACE
+            self._breaks = self._parting & ~np.roll(self._parting, 1)  # The byte after each cell.
+            # Which other bytes are white space is for `str.split` to say.
+            self.drop((((data < SPACE) & (data != TAB) & ~self.newlines) | (data >= 0x80)).nonzero()[0])
+        else:
+            self._parting = self._breaks = self.newlines | (data == ord(table.separator))
+        if QUOTE in text:
+            self._breaks = self._breaks & ~self._unquote()
+        self._widths = self.count(self._breaks)  # Each line's cells.
 
-    wanted = None
-    if len(table.columns) == table.width:
-        sieve.odd |= sieve.count(breaks) != table.width
-    else:
-        if b"[" in chunk or b"{" in chunk:  # JSON could hide in the columns that are left out.
-            first = data[sieve.starts]
-            sieve.odd |= (sieve.brackets() > 0) & ((first <= _SPACE) | (first >= 0x80) | (first | _LOWER == ord("{")))
-        wanted = _columns(sieve, breaks, table)
-        _put(text, ~wanted, _SPACE)
+    def rows(self) -> Rows:
+        """The fields' cells, in the order of their columns."""
+        table, width = self._table, len(self._table.columns)
+        self._respell()
+        wrong = _no_numerals(self.out)
+        wrong[0] |= self._breaks[0]
+        wrong[1:] |= self._breaks[1:] & (self._breaks[:-1] | (self.out[:-1] == MINUS))  # An empty cell, or a dash.
+        if width == table.width:
+            self.odd |= self._widths != width
+        else:
+            wanted = self._wanted()
+            put(self.out, ~wanted, SPACE)
+            wrong &= wanted
+        gaps = self._take_gaps(wrong.nonzero()[0])
+        self.blank_odd()
 
-    _drop_unreadable(sieve, text, breaks, wanted)
-    rows = _as_json(text, len(table.columns))
-    if rows is None:
-        rows = _as_floats(text, len(table.columns))
-        unread = np.isnan(rows).any(axis=1)
-        sieve.odd[~sieve.odd] = unread
-        rows = rows[~unread]
-    return rows if table.order is None else rows.take(table.order, axis=1), sieve.odd_lines()
+        values = _as_json(self.out)
+        if values is not None:
+            return _with_gaps(values, gaps, np.nan).reshape(-1, width)
+        values = _as_floats(self.out)
+        unread = np.isnan(_with_gaps(values, gaps, 0)).reshape(-1, width).any(axis=1)
+        self.odd[~self.odd] = unread
+        return _with_gaps(values, gaps, np.nan).reshape(-1, width)[~unread]
+
+    @cached_property
+    def _bounds(self) -> Places:
+        """Cell i, with the byte after it, lies between bounds i and i + 1."""
+        return np.concatenate(([0], self._breaks.nonzero()[0] + 1))
+
+    @cached_property
+    def _firsts(self) -> Places:
+        """Each line's first cell, and lastly the number of cells."""
+        return np.concatenate(([0], self._widths.cumsum(dtype=np.intp)))
+
+    def _unquote(self) -> Mask:
+        """Blank the quotes around cells, and mark what they enclose. A line with a quote elsewhere is odd."""
+        data, parting = self.data, self._parting
+        marks = data == QUOTE
+        counts = self.count(marks)
+        self.odd |= counts & 1 == 1
+        if self.longest > csv.field_size_limit():  # `split` refuses a longer cell.
+            self.odd |= self.ends - self.starts > csv.field_size_limit()
+        quotes = marks.nonzero()[0]
+        if self.odd.any():
+            quotes = quotes[~self.odd.repeat(counts.astype(np.intp))]
+        opening, closing = quotes[::2], quotes[1::2]
+        # Before the first byte comes, by wrapping around, the last: a line feed, as before any other line.
+        opens = parting[opening - 1] | ((data[opening - 1] == SPACE) & parting.take(opening - 2, mode="wrap"))
+        closes = parting[closing + 1]
+        self.drop(opening[~opens & (data[opening - 1] != QUOTE)])  # Two in a row stand for one within a cell.
+        self.drop(closing[~closes & (data[closing + 1] != QUOTE)])
+        whole = opens & closes & (closing > opening + 1)
+        self.out[opening[whole]] = self.out[closing[whole]] = SPACE
+        return self.within(quotes)
+
+    def _respell(self) -> None:
+        """Separators, decimal marks and signs as JSON has them."""
+        data, out = self.data, self.out
+        if self._table.decimal == ",":
+            put(out, data == POINT, _LETTER)
+            put(out, data == COMMA, POINT)
+        elif self._table.separator != "," or QUOTE in self.text:
+            put(out, data == COMMA, _LETTER)
+        put(out, self._breaks, COMMA)
+        if PLUS in self.text:
+            put(out, (data == PLUS) & np.roll(self._parting, 1) & np.roll(data - ord("0") < 10, -1), SPACE)
+
+    def _wanted(self) -> Mask:
+        """The bytes of the fields' cells, in the lines that have the table's shape."""
+        table, bounds, first, after = self._table, self._bounds, self._firsts[:-1], self._firsts[1:]
+        spare = after - first - table.used
+        self.odd |= (spare < 0) | (spare > table.spare)
+        if table.spare:  # Empty cells are nothing but their separators.
+            self.odd |= bounds[after] - bounds.take(first + table.used, mode="clip") != spare
+        if b"[" in self.text or b"{" in self.text:  # A line of JSON could pass for a row, its brackets left out.
+            start = self.data[self.starts]
+            self.odd |= (self.brackets() > 0) & ((start <= SPACE) | (start >= 0x80) | (start | LOWER == ord("{")))
+        return self.within(bounds[(table.edges[:, None] + first[~self.odd]).T])
+
+    def _take_gaps(self, wrong: Places) -> Places:
+        """Blank the cells with these bytes that mean "missing", and give their places among the values.
+
+        Any other such cell makes its line odd.
+        """
+        if len(wrong):
+            wrong = wrong[~self.odd[self.ends.searchsorted(wrong)]]
+        if not len(wrong):
+            return wrong
+        cells = self._bounds.searchsorted(wrong, "right") - 1
+        distinct = starts_of_runs(cells)
+        cells, lines = cells[distinct], self.ends.searchsorted(wrong[distinct])
+        words = self.slices(self._bounds[cells], self._bounds[cells + 1] - 1)
+        markers = {word: _is_gap(word) for word in set(words)}
+        self.odd[lines[~np.array([markers[word] for word in words])]] = True
+        cells, lines = cells[~self.odd[lines]], lines[~self.odd[lines]]
+        put(self.out, self.within(self._bounds[np.column_stack((cells, cells + 1))]), SPACE)
+        rows = lines - self.odd.nonzero()[0].searchsorted(lines)
+        columns = np.searchsorted(sorted(self._table.columns), cells - self._firsts[lines])
+        return rows * len(self._table.columns) + columns
 
 
-def sift_arrays(chunk: bytes, dim: int) -> Sifted:
-    """Lines that are JSON arrays. Without their brackets they are a table."""
-    sieve = Sieve(chunk)
-    if _SPACE in sieve.data[sieve.starts] or _SPACE in sieve.data[sieve.ends - 1]:
-        sieve = Sieve(b"\n".join([line.strip(b" ") for line in chunk.split(b"\n")]))
-    data, text = sieve.data, sieve.data.copy()
-    breaks = sieve.newlines | (data == _COMMA)
-    sieve.odd |= (data[sieve.starts] != ord("[")) | (data[sieve.ends - 1] != ord("]")) | (sieve.count(breaks) != dim)
-    text[sieve.starts] = text[sieve.ends - 1] = _SPACE
-    text[sieve.ends] = _COMMA
-    _drop_unreadable(sieve, text, breaks)
-    rows = _as_json(text, dim)
-    if rows is None:
-        return all_odd(chunk, dim)
-    return rows, sieve.odd_lines()
+def _is_gap(cell: bytes) -> bool:
+    text = cell.decode(errors="replace")
+    return is_marker(text[1:-1] if text.startswith('"') else text)
 
 
-def all_odd(chunk: bytes, dim: int) -> Sifted:
-    return np.empty((0, dim)), dict(enumerate(chunk.split(b"\n")[:-1]))
+def _with_gaps(values: Rows, gaps: Places, filler: float) -> Rows:
+    if not len(gaps):
+        return values
+    result, present = np.empty(len(values) + len(gaps)), np.ones(len(values) + len(gaps), dtype=bool)
+    present[gaps] = False
+    result[present], result[gaps] = values, filler
+    return result
 
 
-def _unquote(sieve: Sieve, text: Bytes, parts: Mask) -> Mask:
-    """Blank the quotes around cells, and mark what they enclose. A line with a quote elsewhere is odd."""
-    data = sieve.data
-    quotes = (data == _QUOTE).nonzero()[0]
-    counts = np.diff(quotes.searchsorted(sieve.ends), prepend=0)
-    sieve.odd |= (counts & 1 == 1) | (sieve.ends - sieve.starts > csv.field_size_limit())
-    pairs = quotes[~sieve.odd.repeat(counts)].reshape(-1, 2)
-    opening, closing = pairs.T
-    # Before the chunk's first byte comes, by wrapping around, its last: a line feed, as before any other line.
-    opens = parts[opening - 1] | ((data[opening - 1] == _SPACE) & parts[opening - 2])
-    closes = parts[closing + 1]
-    sieve.drop(opening[~opens & (data[opening - 1] != _QUOTE)])  # Two in a row stand for one within a cell.
-    sieve.drop(closing[~closes & (data[closing + 1] != _QUOTE)])
-    text[pairs[opens & closes & (closing > opening + 1)]] = _SPACE
-    return sieve.within(pairs)
+def _no_numerals(data: Bytes) -> Mask:
+    """Letters, quotes, brackets and the like. One of them would make the parser give up on all the lines."""
+    return ((data > ord("9")) & (data | LOWER != ord("e"))) | (data - ord("!") < PLUS - ord("!"))
 
 
-def _columns(sieve: Sieve, breaks: Mask, table: Table) -> Mask:
-    """The bytes of the fields' cells, in the lines that have as many cells as they should."""
-    bounds = np.concatenate(([0], breaks.nonzero()[0] + 1))  # Cell i lies between bounds i and i + 1.
-    first, after = bounds.searchsorted(sieve.starts, "right") - 1, bounds.searchsorted(sieve.ends + 1, "right") - 1
-    spare = after - first - table.used
-    sieve.odd |= (spare < 0) | (spare > table.spare)
-    if table.spare:
-        sieve.odd |= bounds[after] - bounds.take(first + table.used, mode="clip") != spare  # Only their separators.
-    return sieve.within(bounds[first[~sieve.odd, None] + table.edges])
-
-
-def _drop_unreadable(sieve: Sieve, text: Bytes, breaks: Mask, wanted: Mask | None = None) -> None:
-    """Blank the odd lines, and those with the usual kinds of cell that would make the parser give up on them all."""
-    wrong = ((text > ord("9")) & (text | _LOWER != ord("e"))) | (text - ord("!") <= ord("*") - ord("!"))
-    wrong[1:] |= breaks[1:] & (breaks[:-1] | (text[:-1] == _MINUS))  # An empty cell, or a dash for one.
-    wrong[0] |= breaks[0]
-    sieve.drop((wrong if wanted is None else wrong & wanted).nonzero()[0])
-    if len(odd := sieve.odd.nonzero()[0]):
-        _put(text, sieve.within(np.column_stack((sieve.starts[odd], sieve.ends[odd] + 1))), _SPACE)
-
-
-def _put(text: Bytes, where: Mask, byte: int) -> None:
-    """`text[where] = byte`, without a branch for each byte, which makes it ten times as fast."""
-    text ^= (text ^ byte) * where.view(np.uint8)
-
-
-def _as_json(text: Bytes, width: int) -> Rows | None:
-    """`text` has a comma after every number. None if one of them is no JSON, or a whole number past 64 bits."""
+def _as_json(data: Bytes) -> Rows | None:
+    """None if a cell is no JSON number, or a whole one past 64 bits."""
     with suppress(ValueError, RuntimeError):
-        values = simdjson.Parser().parse(b"".join((b"[", text.data, b"0]")))
-        return np.frombuffer(values.as_buffer(of_type="d"))[:-1].reshape(-1, width)
+        values = simdjson.Parser().parse(b"".join((b"[", data.data, b"0]")))
+        return np.frombuffer(values.as_buffer(of_type="d"))[:-1]
     return None
 
 
-def _as_floats(text: Bytes, width: int) -> Rows:
-    """Slower, but reads what JSON forbids (+1, .5, 007), and gives NaN for the rest."""
+def _as_floats(data: Bytes) -> Rows:
+    """Slower, but reads what JSON forbids (.5, 5., 007), and gives NaN for the rest."""
     values: list[float] = []
-    cells = map(float, text.tobytes().split(b",")[:-1])
+    cells = map(float, data.tobytes().split(b",")[:-1])
     while True:
         try:
             values.extend(cells)  # It keeps what came before an error, and `cells` goes on after it.
-            return np.array(values).reshape(-1, width)
+            return np.array(values)
         except ValueError:
             values.append(np.nan)

@@ -16,15 +16,15 @@ from charset_normalizer import from_bytes
 
 from peerd.errors import InputError
 from peerd.points.lines import Lines
+from peerd.points.marks import QUOTE, Chunk
 
 STDIN = "-"
 
-_READ_BYTES = 1 << 17
+_READ_BYTES = 1 << 18
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _PAUSE_SECONDS = 0.05
 _MAX_CELL_LINES = 20  # A quote that stays open for longer is taken for a stray one.
 _NOT_ASCII = bytes(range(128, 256))
-_ALL_BUT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
 _QUOTED = re.compile(rb'(?<![^\n,;\t| ])"(?:[^"]|"")*+(?:"(?=[\n,;\t| ])|(?P<open>\Z))')
 
 
@@ -80,7 +80,7 @@ def decoder_for(head: bytes) -> codecs.IncrementalDecoder:
 
 def join_quoted(chunk: bytes) -> tuple[bytes, bytes]:
     """The chunk with spaces for the line ends inside quoted cells, and apart from it a last row that is unfinished."""
-    if b'"' not in chunk or b'"' not in chunk.translate(None, _ALL_BUT_QUOTES).replace(b'""', b""):
+    if b'"' not in chunk or not ((lines := Chunk(chunk)).count(lines.data == QUOTE) & 1).any():
         return chunk, b""
     joined = bytearray(chunk)
     for match in _QUOTED.finditer(chunk):

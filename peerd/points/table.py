@@ -1,13 +1,14 @@
 """Where the fields are in a line of separated cells, and what such a line means."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peerd.points.batch import Outcome, wrong_length
-from peerd.points.cells import fault_of, filled, formatted_number, is_marker, number
+from peerd.points.batch import NOT_A_NUMBER, Fault, Outcome, wrong_length
+from peerd.points.cells import filled, formatted_number, is_marker, number
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,18 @@ class Table:
         return None if list(self.columns) == sorted(self.columns) else np.argsort(np.argsort(self.columns))
 
     def row(self, cells: list[str]) -> Outcome:
+        """A missing value is NaN."""
         if not self.used <= len(cells) <= self.width or (self.spare and filled(cells) > self.used):
             return wrong_length(len(cells), self.used)
         values = []
         for field, column in zip(self.fields, self.columns, strict=True):
-            value = number(cells[column], self.decimal)
-            if value is None and self.marks and not is_marker(cells[column]):
-                value = formatted_number(cells[column], self.decimal, self.marks)
+            cell = cells[column]
+            value = number(cell, self.decimal)
+            if value is None and is_marker(cell):
+                value = math.nan
+            if value is None and self.marks:
+                value = formatted_number(cell, self.decimal, self.marks)
             if value is None:
-                return fault_of(cells[column], field)
+                return Fault(NOT_A_NUMBER, field)
             values.append(value)
         return values

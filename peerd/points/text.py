@@ -32,20 +32,18 @@ class TextReader:
         table, unusable = self.table, self._unusable
         outcomes: dict[int, Outcome] = {}
         for place, line in odd.items():
-            self._opening &= place == len(outcomes)
             outcomes[place] = self._line(line)
             if self.table is not table or self._unusable != unusable:
                 # The lines after a new header were sifted in vain.
                 plain = plain[: place + 1 - len(outcomes)]
                 outcomes.update(enumerate(map(self._line, chunk.split(b"\n")[place + 1 : -1]), place + 1))
                 break
-        self._opening &= not len(plain)
         return merge(self.schema, plain, outcomes)
 
     def _sift(self, chunk: bytes) -> Sifted:
         """Lines of another kind than the first come out as odd."""
         start = chunk[:64].lstrip()[:1]
-        if len(chunk) < _LEAST_SIFTED:
+        if len(chunk) < _LEAST_SIFTED or self._opening:
             return all_odd(chunk, self.schema.dim)
         if start == b"{":
             return records.sift_objects(chunk, self._keys)
@@ -64,11 +62,12 @@ class TextReader:
             if record is not records.NOT_JSON:
                 return record if isinstance(record, Fault) else records.row_of(record, self._keys)
         row = cells.split(text, self.table.separator)
+        if opening and row and self._take_header(row, opening):
+            return None
         outcome = _OPEN_QUOTE if row is None else self._unusable or self.table.row(row)
         if not isinstance(outcome, Fault):
             return outcome
-        likely = opening or (len(row or ()) >= self.schema.dim and self._clue in text.casefold())
-        if row and likely and self._take_header(row, opening):
+        if row and len(row) >= self.schema.dim and self._clue in text.casefold() and self._take_header(row, False):
             return None
         if start in "[{":
             return records.NOT_JSON

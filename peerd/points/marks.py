@@ -1,0 +1,56 @@
+"""A chunk of lines as an array of bytes, so that a question is put to all of them in one step.
+
+A mask has a flag for each byte. Work on masks costs a fiftieth of a nanosecond a byte, and work on places some
+nanoseconds each, so places are only listed where a mask will not do.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Places = NDArray[np.intp]
+
+NEWLINE, TAB, SPACE, COMMA, POINT, PLUS, MINUS, QUOTE = b'\n\t ,.+-"'
+LOWER = 0x20  # With this bit set, E is e and [ is {.
+_ROOM_BYTES = 1 << 22
+
+
+class Chunk:
+    """Every line of `text` ends in a line feed, and there is at least one."""
+
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self.data = np.frombuffer(text, np.uint8)
+        self.newlines = self.data == NEWLINE
+        self.ends = self.newlines.nonzero()[0]
+        self.starts = np.concatenate(([0], self.ends[:-1] + 1))
+        self.longest = int((self.ends - self.starts).max()) + 1
+
+    def count(self, marks: Mask) -> NDArray[np.unsignedinteger]:
+        """How many of the marked bytes each line has. The narrower the sums, the quicker."""
+        return np.add.reduceat(marks.view(np.uint8), self.starts, dtype=np.min_scalar_type(self.longest))
+
+    def brackets(self) -> NDArray[np.unsignedinteger]:
+        """How many brackets and braces each line opens."""
+        return self.count(self.data | LOWER == ord("{"))
+
+    def within(self, edges: Places) -> Mask:
+        """The bytes from the first edge up to the second, from the third up to the fourth, and so on."""
+        bounds = np.concatenate(([0], edges.ravel(), [len(self.data)]))
+        inside = np.zeros(len(bounds) - 1, dtype=bool)
+        inside[1::2] = True
+        return inside.repeat(bounds[1:] - bounds[:-1])
+
+    def slices(self, starts: Places, stops: Places) -> list[bytes]:
+        return [self.text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+
+
+def put(data: Bytes, where: Mask, byte: int) -> None:
+    """`data[where] = byte` without a branch for each byte, which is ten times as fast."""
+    data ^= (data ^ byte) * where.view(np.uint8)
+
+
+# glibc gives freed memory back to the system once there is twice as much as the largest block that it has seen freed.
+# Without this block, which is never touched, each chunk's arrays would be paged in afresh, at a third of its time.
+np.empty(_ROOM_BYTES, np.uint8)
