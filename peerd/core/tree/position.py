@@ -128,6 +128,10 @@ class Position:
         siblings = tuple(address for link in seniors if (address := link.address))
         return Place(self.path, self.peers, siblings, self.members, self.terms, self.idle)
 
+    def announce(self) -> None:
+        for listener in self.listeners:
+            listener.tree_changed()
+
     def poll(self) -> None:
         self.due, self._last_told = math.inf, self._context.now
         self._report()
@@ -146,8 +150,7 @@ class Position:
     def _changed(self, urgent: bool = False) -> None:
         self.census = self._count()
         self.due = min(self.due, self._context.now if urgent else self._last_told + GAP)
-        for listener in self.listeners:
-            listener.tree_changed()
+        self.announce()
 
     def _report(self) -> None:
         census, last = self.census, self._reported

@@ -136,7 +136,10 @@ class Search:
         else:
             seek = Seek("enter" if self._context.settings.parent is None else "pin")
             busy = {*self._dials, *(link.dialled for link in self._asked)}
+            expected = self.probes.expects_company
             self.due = self.probes.poll(busy, lambda address, target: self._dial(address, Attempt(seek, target)))
+            if self.probes.expects_company != expected:  # That decides whether a lone peer is isolated.
+                self._position.announce()
 
     def _end(self, link: Link, finding: Finding) -> Attempt | None:
         if attempt := self._asked.pop(link, None):

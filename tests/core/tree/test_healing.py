@@ -103,6 +103,17 @@ def test_a_peer_that_joins_only_itself_is_not_isolated(records, state):
         assert site.view(host).mean.state == state
 
 
+def test_the_flag_follows_a_lone_peers_isolation_with_no_new_points():
+    site = Site(join=("all:1",), threshold=100.0)
+    site.silent.add("p1:1")
+    host = site.start(0)
+    site.fill()
+    for records, exceeded in ((["p0:1"], False), (["p0:1", "p1:1"], None), (["p0:1"], False)):
+        site.records["all:1"] = records
+        site.run(30)
+        assert site.view(host).threshold.exceeded is exceeded
+
+
 def test_gateways_behind_nat_outlive_their_server():
     site = Site(1, join=())
     for index in range(1, 13):
