@@ -202,6 +202,13 @@ def test_the_flag_changes_only_once_the_alert_has_held_for_tau():
         assert flags(net) == {expected}
 
 
+def test_the_flag_is_exact_on_float32_points_too():
+    net = Cluster(1, k=0, threshold=0.999995, reference=(1000.00001, 0.0), window=100_000)
+    net.fill(lambda _, count: np.full((count, 2), [1001, 0], np.float32))
+    net.settle()
+    assert flags(net) == {False}
+
+
 PAPER = {"rule": "symmetric", "fit": "each", "refine": 0, "epsilon": 1.0, "window": 200}
 
 

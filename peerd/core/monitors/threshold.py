@@ -22,6 +22,8 @@ from peerd.wire.messages import THRESHOLD, Limit, Watch
 
 
 class ThresholdMonitor(Monitor):
+    slack = 0.0  # The flag must be right however near the mean is to the threshold.
+
     def __init__(self, context: Context, tree: Tree, window: Window) -> None:
         super().__init__(context, tree, window)
         settings = context.settings
