@@ -11,7 +11,8 @@ import numpy as np
 from peerd.core.weighing import WEIGHT, FreeWeights, TiedWeights
 from peerd.model import Model
 from peerd.numerics import Floats
-from peerd.numerics.assign import COUNT, DISTANCE, OFFSET, squared_norms
+from peerd.numerics.assign import COUNT, DISTANCE, OFFSET
+from peerd.numerics.distances import squared_norms
 
 LEAST_SHARE = 0.25  # Of 1/k. Smaller clusters are weighed as if they were this large, or their noise would rule.
 SWELL = 0.3  # A share that changes by 1 counts as a move of this many radii.
@@ -114,7 +115,7 @@ class OverallGauge(Gauge):
         offsets = vectors[:, OFFSET] - vectors[:, COUNT, None] * self._shift if self._moved else vectors[:, OFFSET]
         distances, counts, held = vectors[:, DISTANCE:].T.tolist()
         points, weight, total = sum(counts), sum(held), 0.0
-        parts = (offsets if offsets.size < FEW_VALUES else np.linalg.norm(offsets, axis=1, keepdims=True)).tolist()
+        parts = (offsets if offsets.size < FEW_VALUES else np.sqrt(squared_norms(offsets))[:, None]).tolist()
         rows = zip(parts, distances, counts, held, self._clusters, strict=True)
         for offset, distance, count, own, (radius, share, least) in rows:
             block = math.hypot(

@@ -11,13 +11,13 @@ from peerd.core.context import Context
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
 from peerd.model import to_outbid
-from peerd.numerics import Floats
+from peerd.numerics import Floats, Rows
 from peerd.wire.arrays import expect
 from peerd.wire.messages import Sample, Sums
 
 MAX_WEIGHT = 1e30  # Times the square of any length, it stays far from overflow.
 
-Pool = Callable[[], tuple[Floats, Floats]]  # Gives rows and their weights. It copies them, so a job calls it.
+Pool = Callable[[], tuple[Rows, Floats]]  # Gives rows and their weights. It copies them, so a job calls it.
 
 
 class Coverage(NamedTuple):

@@ -15,7 +15,8 @@ from peerd.core.tree.links import Link
 from peerd.core.tree.position import Position
 from peerd.errors import ProtocolError
 from peerd.numerics import Floats, kmeans, sampling
-from peerd.numerics.assign import Centroids, squared_norms
+from peerd.numerics.assign import Centroids
+from peerd.numerics.distances import squared_norms
 from peerd.wire.arrays import narrow
 from peerd.wire.messages import Entry, MicroclustersQuestion, Roster, Sample
 
@@ -100,7 +101,8 @@ class MicroclustersWave(PoolingWave):
 
         def run() -> Sample:
             pooled, weights = pool()
-            return _sample(coverage.peers, pooled[:, :-1], weights, pooled[:, -1], self._size, rng)
+            wide = np.asarray(pooled, np.float64)
+            return _sample(coverage.peers, wide[:, :-1], weights, wide[:, -1], self._size, rng)
 
         self._context.compute(ALWAYS_A_JOB, Aside(run), done)
 

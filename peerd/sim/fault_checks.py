@@ -130,7 +130,7 @@ class CheckedNetwork(FaultyNetwork):
 
 
 def _unfit(hosts: Sequence[Host], now: float) -> str | None:
-    points = np.concatenate([host.node.window.unordered() for host in hosts])
+    points = np.concatenate([host.node.window.unordered() for host in hosts], dtype=float)
     views = [host.node.snapshot(now) for host in hosts]
     terms = hosts[0].node.tree.position.terms
     for name in ("mean", "kmeans"):

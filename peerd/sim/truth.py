@@ -10,7 +10,8 @@ import numpy as np
 
 from peerd.core.settings import Settings
 from peerd.numerics import Floats, Indices, kmeans
-from peerd.numerics.assign import COST, Centroids, squared_norms
+from peerd.numerics.assign import COST, Centroids
+from peerd.numerics.distances import squared_norms
 from peerd.numerics.sampling import importance
 
 CHECKPOINTS = 31  # A prime, so that they fall at all stages of equal epochs.
