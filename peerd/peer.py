@@ -258,11 +258,13 @@ def _announce(service: Service) -> None:
 
 
 def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> None:
-    """Gives this process to one peer, until SIGTERM or SIGINT."""
+    """Gives this process to one peer, until a signal stops it."""
 
     async def main() -> None:
         peer = Peer(Config(**config.model_dump()))  # With every address spelt out, a port in use is an error.
-        for number in (signal.SIGTERM, signal.SIGINT):
+        # A closed terminal would end the process without its last checkpoint, unless it runs under `nohup`.
+        hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
+        for number in (signal.SIGTERM, signal.SIGINT, *hangup):
             asyncio.get_running_loop().add_signal_handler(number, peer.stop)
         await peer.start()
         if config.microclusters:

@@ -40,6 +40,7 @@ class Checkpoints:
         self.path = directory / "checkpoint.zip"
         self.saved_at: float | None = None  # When the file was last known to be up to date.
         self.failures = 0
+        self.failure: str | None = None  # Why the latest attempt failed, if it did.
         self._settings = settings
         self._lock = FileLock(directory / "lock", blocking=False, thread_local=False)
         self._saved: object = None
@@ -81,18 +82,17 @@ class Checkpoints:
 
     async def keep(self, node: Node, interval: float, stop: asyncio.Event) -> None:
         """Saves at intervals until `stop`. A full disk does not end the peer: the last checkpoint still stands."""
-        failing = False
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), interval)
                 return
             try:
                 await self.save(node)
-                failing = False
+                self.failure = None
             except PeerdError as error:
-                if not failing:
+                if self.failure is None:
                     log.error("%s", error)
-                failing = True
+                self.failure = f"This peer {error}"
 
     async def save(self, node: Node) -> None:
         """It does not wait for the compiler. Points that do are saved beside the tree."""

@@ -93,7 +93,7 @@ class Service:
 
     def hints(self, snapshot: Snapshot) -> list[str]:
         why_alone = self.events.refusals.latest() if snapshot.mean.state == "isolated" else []
-        broken = [f"{failure}."] if self.microclusters and (failure := self.microclusters.failure) else []
+        broken = [f"{part.failure}." for part in (self.microclusters, self.checkpoints) if part and part.failure]
         return [*snapshot.hints, *(f"There is {no_link(refusal)}." for refusal in why_alone), *broken]
 
     async def modelled(self) -> Snapshot:

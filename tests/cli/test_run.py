@@ -75,3 +75,17 @@ def test_a_port_in_use_is_named_with_its_setting():
         result = peerd("run", "--dim=2", *flags(FREE_PORTS | {"http": address}))
     assert result.returncode == 1
     assert result.stderr == f"Error: {address} is already in use. Stop what holds it, or set --http to another.\n"
+
+
+def test_a_hangup_loses_no_point_and_one_that_is_ignored_stops_nothing(launch, tmp_path):
+    def start(disposition):
+        before = signal.signal(signal.SIGHUP, disposition)  # A child inherits it, as under `nohup`.
+        peer = launch(dim=1, tau="50ms", state_dir=tmp_path / "state")
+        signal.signal(signal.SIGHUP, before)
+        peer.send([[1]])
+        return peer
+
+    assert start(signal.SIG_DFL).stop(signal.SIGHUP) == 0
+    peer = start(signal.SIG_IGN)
+    peer.process.send_signal(signal.SIGHUP)
+    assert peer.post("/rebuild")["mean"]["points"] == 2

@@ -114,8 +114,10 @@ async def test_a_failing_disk_spares_the_peer_and_the_last_checkpoint(embed, sav
         peer.add(POINTS)
         await until(lambda: peer._service.checkpoints.failures >= 3)
         assert caplog.text.count("No space left") == 1
+        assert "No space left" in str(peer.status()["hints"])
         assert (tmp_path / "checkpoint.zip").read_bytes() == data
     await until(lambda: (tmp_path / "checkpoint.zip").read_bytes() != data)
+    await until(lambda: "No space left" not in str(peer.status()["hints"]))
 
 
 @pytest.mark.parametrize("arrivals", [0, 1, 7, 30, 250])
