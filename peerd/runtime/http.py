@@ -23,9 +23,11 @@ SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
 KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.
 HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
 
-# The parser's errors quote the line at fault, which may hold a token. The client has had its 400.
+# The parser's errors quote the line at fault, which may hold a token, and their client has had its 400. A client that
+# leaves before its answer is no fault either.
+_NOT_OURS = (HttpProcessingError, ConnectionError)
 _log = logging.getLogger(__name__)
-_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _NOT_OURS)))
 
 
 @asynccontextmanager
