@@ -26,13 +26,16 @@ export function table({ fields, scale }, chosen, clusters, { mean, coloured } = 
     .filter(Boolean)
     .sort((a, b) => a - b);
   const grain = (radii[radii.length >> 1] ?? 0) / Math.sqrt(fields.length) / 30;
+  // A field whose values are all far under the radius would read as zeros, so each keeps about three digits.
+  const largest = (at) => Math.max(...[...clusters, mean].map((each) => Math.abs(each?.center[at] ?? 0)));
+  const grains = new Map(chosen.map((at) => [at, Math.min(grain * scale[at], largest(at) / 100)]));
   const row = (name, colour, { center, share = 1, radius }) =>
     html(
       "tr",
       { class: colour },
       html("th", { scope: "row" }, colour && html("span", { class: "dot" }), name),
       html("td", {}, bar(share), `${(100 * share).toFixed(1)}%`),
-      chosen.map((at) => html("td", { title: center[at] }, number(center[at], grain * scale[at]))),
+      chosen.map((at) => html("td", { title: center[at] }, number(center[at], grains.get(at)))),
       html("td", { class: "muted" }, number(radius)),
     );
   const heads = [

@@ -13,7 +13,7 @@ from playwright.async_api import async_playwright, expect
 
 import peerd
 from peerd.clustree import ClusTree
-from tests.peers import FREE_PORTS, PATIENCE, free_address, until
+from tests.peers import FREE_PORTS, PATIENCE, until
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -132,8 +132,9 @@ async def test_names_stay_text_on_a_dark_phone(start, visit):
     await expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 248)")
 
 
-async def test_one_field_no_centroids_and_no_company(start, visit):
-    peer = await start(dim=1, k=0, join=free_address())
+async def test_one_field_no_centroids_and_no_neighbour(start, visit):
+    stranger = await start(dim=1, cluster="another")
+    peer = await start(dim=1, k=0, join=stranger.addresses["listen"])
     peer.add([[1.8e9]] * 10)
     await until(lambda: peer.status()["mean"]["version"])
     page = await visit(peer)
@@ -143,6 +144,14 @@ async def test_one_field_no_centroids_and_no_company(start, visit):
     await expect(page.locator("#centroids tbody")).to_contain_text("1,800,000,000")
     for control in ("#x", "#y", "#monitor", "#layer", "#clusters-card"):
         await expect(page.locator(control)).to_be_hidden()
+
+
+async def test_a_small_field_keeps_its_digits_beside_a_wide_one(start, visit):
+    peer = await start(fields="pressure,rain", k=1)
+    peer.add([[90_000, 0.2], [110_000, 0.4]])
+    await peer.rebuild()
+    page = await visit(peer)
+    await expect(page.locator("#centroids tbody tr").first.locator("td").nth(2)).to_have_text("0.300")
 
 
 async def test_embeddings_are_projected_or_shown_by_field(start, visit):
