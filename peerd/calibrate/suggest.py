@@ -132,15 +132,12 @@ def _window(suggestion: Suggestion, points: Floats, rows: int, rate: float) -> N
         return ABOVE_NOISE * sampling_noise(1.0, k, max(int(window), 1))
 
     quiet = (least_tolerance(1) / tolerance) ** 2
-    window = int(
-        min(_round_up(max(quiet, LEAST_WINDOW_SECONDS * rate, 1), 1), limits.MAX_WINDOW_VALUES // points.shape[1])
-    )
+    wanted = _round_up(max(quiet, LEAST_WINDOW_SECONDS * rate, 1), 1)
+    window, half = min(int(wanted), limits.MAX_WINDOW_VALUES // points.shape[1]), rows // 2
     reason = "Enough points for the window's own noise to stay under ε."
-    if window > rows // 2 and least_tolerance(rows // 2) <= (tolerance if given else LOOSEST):
-        window, reason = (
-            rows // 2,
-            f"Half the longest sample, so that it can be tried. Longer ones would get {window:,}.",
-        )
+    if 0 < half < window and least_tolerance(half) <= (tolerance if given else LOOSEST):
+        reason = f"Half the longest sample, so that it can be tried. Longer ones would get {window:,}."
+        window = half
     suggestion.offer("window", window, reason)
 
     window = suggestion.settings["window"]

@@ -84,7 +84,7 @@ def _setting_lines(suggestion: Suggestion) -> list[str]:
 
 def _cost_lines(cost: Cost, peers: int, files: int) -> list[str]:
     def row(label: str, size: float) -> str:
-        return f"  {label:<24}{size / 1e6:>12,.2f} MB a link{size * (peers - 1) / 1e6:>14,.2f} MB in all"
+        return f"  {label:<24}{size / 1e6:>12,.2f} MB a link {size * (peers - 1) / 1e6:>13,.2f} MB in all"
 
     lines = ["A month (30 days) on the wire, both ways, with TLS and TCP/IP:"]
     if cost.run:

@@ -99,7 +99,7 @@ def _lost(name: str) -> None:
 
 def _start(demo: Demo, config: Config, sites: Sequence[Site], http: str, *, to_stderr: bool) -> None:
     if config.microclusters:
-        click.echo("Loading the micro-cluster kernels. The first time, that takes some 20 s.", err=True)
+        click.echo("Loading the micro-cluster kernels. The first time, that takes some 10 s.", err=True)
         compiler.fill_cache()  # Or each peer would compile them for itself.
     demo.start(config, [site.name for site in sites], http)
     first = demo.members[0].addresses

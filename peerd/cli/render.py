@@ -32,11 +32,8 @@ def verdict(limit: ThresholdStatus) -> str:
 
 
 def centers(status: Status, mean: MeanStatus | None, kmeans: KMeansStatus | None) -> list[str]:
-    rows = (
-        [(str(each["id"]), each["share"], each["radius"], each["center"]) for each in kmeans["centroids"]]
-        if kmeans
-        else []
-    )
+    centroids = kmeans["centroids"] if kmeans else []
+    rows = [(str(each["id"]), each["share"], each["radius"], each["center"]) for each in centroids]
     if mean and mean["center"]:
         rows.append(("mean", 1.0, mean["radius"] or 0.0, mean["center"]))
     if not rows:
@@ -44,11 +41,10 @@ def centers(status: Status, mean: MeanStatus | None, kmeans: KMeansStatus | None
     fields, hidden = status["fields"][:MOST_FIELDS], len(status["fields"]) - MOST_FIELDS
     lines = [["id", "share", "radius", *fields]]
     for label, share, radius, center in rows:
-        values = (
-            _number(value, radius * scale) for value, scale, _ in zip(center, status["scale"], fields, strict=False)
-        )
+        shown = zip(center[:MOST_FIELDS], status["scale"], strict=False)
+        values = (_number(value, radius * scale) for value, scale in shown)
         lines.append([label, f"{share:.1%}", f"{radius:.3g}", *values])
-    return table(lines) + [f"and {_count(hidden, 'more field')}, which --json shows"] * (hidden > 0)
+    return table(lines) + ([f"and {_count(hidden, 'more field')}, which --json shows"] if hidden > 0 else [])
 
 
 def status_lines(status: Status) -> list[str]:
@@ -104,6 +100,9 @@ def _number(value: float, spread: float) -> str:
     >>> _number(12.34567, 3), _number(1000000000.25, 0.5)
     ('12.35', '1000000000.25')
     """
-    digits = 3 + math.ceil(math.log10(abs(value) / spread)) if abs(value) > spread > 0 else 4 if spread else 15
-    whole = len(f"{abs(value):.0f}")
-    return f"{value:.{min(max(digits, whole if whole < 16 else 0), 15)}g}"
+    digits = 4 if spread else 15
+    if abs(value) > spread > 0:
+        digits = 3 + math.ceil(math.log10(abs(value) / spread))
+    if abs(value) < 1e15:
+        digits = max(digits, len(f"{abs(value):.0f}"))  # So that it needs no exponent.
+    return f"{value:.{min(digits, 15)}g}"

@@ -93,6 +93,8 @@ def _none(value: Any) -> Any:
 
 
 def _listening(port: int, text: str) -> str:
+    if text == UNIX:
+        raise ValueError(f"{text!r} names no path")
     return text if port == INGEST_PORT and text.startswith(UNIX) else str(Address.parse(text, port))
 
 

@@ -86,6 +86,11 @@ def test_one_short_file_still_gets_a_config(samples):
     assert config.tolerance == 0.25 and "too short to measure" in text
 
 
+def test_a_single_row_gets_a_window_and_large_costs_stay_apart(samples):
+    config, text = calibrate(*samples(1, sites=1), "--tolerance", 100, "--rate", "1e7")
+    assert config.window >= 1 and not re.search(r"link\d", text)
+
+
 def test_counters_and_markers_are_pointed_out(samples):
     def marked(points):
         points[:, 0], points[::7, 1] = np.arange(len(points)), -200

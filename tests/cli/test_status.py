@@ -2,6 +2,8 @@ import asyncio
 import json
 import socket
 
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from click.testing import CliRunner
 
 from peerd.cli import group
@@ -36,3 +38,15 @@ async def test_a_peer_that_is_not_there_is_one_line_and_exit_1():
         closed.bind(("127.0.0.1", 0))
         result = await status(f"127.0.0.1:{closed.getsockname()[1]}")
     assert (result.exit_code, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
+
+
+async def test_another_service_that_answers_in_json_is_one_line_and_exit_1():
+    async def answer(request):
+        return web.json_response({"ok": True})
+
+    app = web.Application()
+    app.router.add_get("/{route}", answer)
+    async with TestServer(app) as server:
+        for flags in ((), ("--tree",)):
+            result = await status(f"127.0.0.1:{server.port}", *flags)
+            assert (result.exit_code, result.stdout, "not as a peer does" in result.stderr) == (1, "", True)

@@ -73,6 +73,7 @@ def test_a_list_may_be_a_file_as_an_editor_saves_it(tmp_path):
         ({"bounds": "x0=0:,x0=:10"}, "'x0' has two ranges"),
         ({"bounds": {"x0": [0]}}, "[0] is not a range"),
         ({"bounds": {0: [0, 1]}}, "'0' is not one of the fields"),
+        ({"ingest": "unix:"}, "ingest: 'unix:' names no path"),
         ({"state_dir": ""}, "state_dir: the path is empty"),
         ({"fields": "@~no-such-user/fields"}, "cannot read"),
         ({"allow_hosts": "*.example"}, "allow_hosts: '*.example' is not a host name"),
