@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 
 from benchmarks.daemon import BEIJING_FIELDS, clusters, network, send, tapped, timed
+from benchmarks.tables import row, table
 from peerd.points.scales import standardize
 from tests.peers import wait_for
 
@@ -54,8 +55,7 @@ def two_periods(peers, earlier, later):
 
 
 def compiling():
-    print("| Micro-clusters | Start-up | Kernels loaded | Latest heartbeat | Slowest `/status` | Memory |")
-    print("| --- " * 6 + "|")
+    table("Micro-clusters", "Start-up", "Kernels loaded", "Latest heartbeat", "Slowest `/status`", "Memory")
     with network() as (launch, folder):
         env = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
         for case in ("Off", "On, compiling", "On, from the cache"):
@@ -75,13 +75,8 @@ def compiling():
                 late, memory = np.diff(heard).max() - HEARTBEAT, psutil.Process(peer.process.pid).memory_info().rss
                 child.kill()
             peer.kill()
-            cells = (
-                f"{started:.2f} s",
-                f"{ready:.1f} s" if on else "",
-                f"{late * 1e3:.0f} ms",
-                f"{max(waits) * 1e3:.0f} ms",
-            )
-            print("|", case, "|", " | ".join(cells), f"| {memory / 1e6:.0f} MB |", flush=True)
+            delays = (f"{seconds * 1e3:.0f} ms" for seconds in (late, max(waits)))
+            row(case, f"{started:.2f} s", f"{ready:.1f} s" if on else "", *delays, f"{memory / 1e6:.0f} MB")
 
 
 def beijing(folder):
@@ -97,8 +92,7 @@ def beijing(folder):
         answers = {(k, recent): ask(k, recent) for recent in (True, False) for k in range(3, 13)}
 
     pools = {True: np.concatenate(later) / scale, False: np.concatenate(sites) / scale}
-    heads = (f"{len(pools[recent]):,} points: cost | Worst radius" for recent in (True, False))
-    print(f"| k | {' | '.join(heads)} |\n" + "| --- " * 5 + "|")
+    table("k", *(head for points in pools.values() for head in (f"{len(points):,} points: cost", "Worst radius")))
     for k in range(3, 13):
         cells = []
         for recent, points in pools.items():
@@ -108,7 +102,7 @@ def beijing(folder):
             errors = answer["radius"] / (np.bincount(labels, np.sqrt(nearest)) / np.bincount(labels)) - 1
             central = KMeans(k, n_init=10, random_state=0).fit(points).inertia_
             cells += [f"{nearest.sum() / central:.3f}", f"{errors[np.abs(errors).argmax()]:+.1%}"]
-        print(f"| {k} | {' | '.join(cells)} |", flush=True)
+        row(k, *cells)
 
 
 def shifting(dim=8, rows=6000):
@@ -118,9 +112,7 @@ def shifting(dim=8, rows=6000):
         [each[random.integers(3, size=rows)] + random.normal(size=(rows, dim)) for _ in range(PEERS)]
         for each in (old, new)
     ]
-    print(
-        "| Horizon | k | Old clusters found | Their share | New clusters found | Their share |\n" + "| --- " * 6 + "|"
-    )
+    table("Horizon", "k", "Old clusters found", "Their share", "New clusters found", "Their share")
     with tree(dim=dim) as peers:
         ask = two_periods(peers, *periods)
         for name, k, recent in (("Short", 3, True), ("Short", 6, True), ("Long", 6, False)):
@@ -128,7 +120,7 @@ def shifting(dim=8, rows=6000):
             for centers in (old, new):
                 near = np.linalg.norm(answer["center"][:, None] - centers, axis=2) < 2
                 cells += [f"{near.any(axis=0).sum()} of 3", f"{answer['share'][near.any(axis=1)].sum():.0%}"]
-            print(f"| {name} | {k} | {' | '.join(cells)} |", flush=True)
+            row(name, k, *cells)
 
 
 def main():

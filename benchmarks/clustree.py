@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.tables import row, table
 from peerd.clustree import ClusTree
 from peerd.numerics.assign import Centroids
 
@@ -43,15 +44,6 @@ def covertype(folder):
 def error(points, centers):
     """The quantisation error: the mean squared distance to the closest centre."""
     return np.mean(Centroids(centers).nearest(points)[1] ** 2)
-
-
-def table(*header):
-    row(*header)
-    row(*["---"] * len(header))
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def moa_jar():

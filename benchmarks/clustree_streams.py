@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.clustree import BATCH, covertype, error, generated, row, table
+from benchmarks.clustree import BATCH, covertype, error, generated
+from benchmarks.tables import row, table
 from peerd.clustree import ClusTree, Effort, Feeder
 
 FAST, SLOW = 2_000_000, 10_000  # Points a second.

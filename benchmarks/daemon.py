@@ -23,6 +23,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.tables import row, table
 from peerd import Client
 from peerd.runtime.address import Address
 from tests.peers import PEERD, PeerProcess, free_address, peerd, request, wait_for
@@ -219,9 +220,9 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path)
     folder = parser.parse_args().folder
     parts = [starting_and_stopping(), idling_and_shifting(), rebuilding(2, 8), rebuilding(16, 16)]
-    print(f"| What | Measured (times: median of {REPEATS}) | At most |\n| --- | --- | --- |")
-    for row in itertools.chain(*parts, beijing(folder) if folder else []):
-        print("|", " | ".join(row), "|", flush=True)
+    table("What", f"Measured (times: median of {REPEATS})", "At most")
+    for cells in itertools.chain(*parts, beijing(folder) if folder else []):
+        row(*cells)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from benchmarks.tables import row, table
 from tests.fleet import Fleet
 from tests.peers import PEERD, wait_for
 
@@ -34,9 +35,8 @@ HELD = [sys.executable, "-c", HOLD]
 PARTS = ("start", "kill", "freeze", "rolling", "partition")
 
 
-def row(event: str, seconds: list[float], note: str = "") -> None:
-    figures = f"{len(seconds)} | {statistics.median(seconds):.2f} s | {max(seconds):.2f} s"
-    print(f"| {event} | {figures} | {note} |", flush=True)
+def report(event: str, seconds: list[float], note: str = "") -> None:
+    row(event, len(seconds), f"{statistics.median(seconds):.2f} s", f"{max(seconds):.2f} s", note)
 
 
 def depth(fleet: Fleet) -> str:
@@ -60,8 +60,8 @@ def cold_start(fleet: Fleet) -> None:
         fleet.start(index)
     for peer in fleet.peers.values():
         wait_for(lambda peer=peer: peer.log("started"), 180)
-    row(f"{PEERS} launched: until the last one listens", [time.monotonic() - began], "Python's start-up")
-    row("… and from then to one tree", [fleet.await_tree(deepest=DEEPEST)], depth(fleet))
+    report(f"{PEERS} launched: until the last one listens", [time.monotonic() - began], "Python's start-up")
+    report("… and from then to one tree", [fleet.await_tree(deepest=DEEPEST)], depth(fleet))
 
 
 def held_start() -> None:
@@ -72,7 +72,7 @@ def held_start() -> None:
         for process in processes:
             process.resume()
         fleet.await_tree(deepest=DEEPEST)
-        row(f"{PEERS} loaded, then let go at once", [time.monotonic() - began], depth(fleet))
+        report(f"{PEERS} loaded, then let go at once", [time.monotonic() - began], depth(fleet))
 
 
 def kills(fleet: Fleet) -> None:
@@ -85,8 +85,8 @@ def kills(fleet: Fleet) -> None:
         fleet.await_tree()
         return seconds
 
-    row("`kill -9` of each in turn", [kill(index) for index in random.sample(range(PEERS), PEERS)])
-    row("`kill -9` of the root", [kill(fleet.root()) for _ in range(5)])
+    report("`kill -9` of each in turn", [kill(index) for index in random.sample(range(PEERS), PEERS)])
+    report("`kill -9` of the root", [kill(fleet.root()) for _ in range(5)])
 
 
 def freezes(fleet: Fleet) -> None:
@@ -101,8 +101,8 @@ def freezes(fleet: Fleet) -> None:
         with fleet.frozen(victim(role)):
             lost.append(fleet.await_tree())
         back.append(fleet.await_tree())
-    row("SIGSTOP of the root, an inner peer or a leaf", lost, "three heartbeats are 6 s")
-    row("… and SIGCONT", back)
+    report("SIGSTOP of the root, an inner peer or a leaf", lost, "three heartbeats are 6 s")
+    report("… and SIGCONT", back)
 
 
 def rolling(fleet: Fleet) -> None:
@@ -112,7 +112,7 @@ def rolling(fleet: Fleet) -> None:
             index = fleet.root() if index is None else index
             fleet.stop(index, signal.SIGTERM)
             assert fleet.start(index).listen
-        row(f"Rolling restart, {name}: after the last", [fleet.await_tree(deepest=DEEPEST)], depth(fleet))
+        report(f"Rolling restart, {name}: after the last", [fleet.await_tree(deepest=DEEPEST)], depth(fleet))
 
 
 def partition() -> None:
@@ -165,8 +165,8 @@ def partition() -> None:
             time.sleep(max(began + PARTITION_SECONDS + random.uniform(0, 8) - time.monotonic(), 0))
             deliver(True)
             merged.append(fleet.await_tree())
-        row("Partition into halves: until each is a tree", split, "each then follows a shift")
-        row("… and from its end to one tree", merged)
+        report("Partition into halves: until each is a tree", split, "each then follows a shift")
+        report("… and from its end to one tree", merged)
 
 
 def main() -> None:
@@ -182,7 +182,7 @@ def main() -> None:
         partition()
         return
 
-    print("| Event | Times | Median | Longest | |\n| --- | --- | --- | --- | --- |")
+    table("Event", "Times", "Median", "Longest", "")
     if "start" in parts:
         held_start()
     if parts != ["partition"]:

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.tables import row, table
 from peerd import Client
 from tests.fleet import Fleet
 
@@ -94,20 +95,20 @@ def soak(fleet: Fleet, seconds: float, folder: Path) -> bool:
     balanced &= all(each.adds_up() for each in accounts)
     sent, accepted, rejected = np.sum([(each.sent, each.accepted, each.rejected) for each in closed + accounts], axis=0)
     version = fleet.peers[0].status()["kmeans"]["version"]
-    print("| Seconds | Faults | Model version | Sent | Accepted | Rejected | Receipts add up |\n" + "| --- " * 7 + "|")
-    print(f"| {seconds:.0f} | {faults} | {version} | {sent:,} | {accepted:,} | {rejected:,} | {balanced} |")
+    table("Seconds", "Faults", "Model version", "Sent", "Accepted", "Rejected", "Receipts add up")
+    row(f"{seconds:.0f}", faults, version, f"{sent:,}", f"{accepted:,}", f"{rejected:,}", balanced)
     return report_usage(accounts[PEERS // 2 :]) and balanced
 
 
 def report_usage(survivors: list[Account]) -> bool:
-    print("\n| Peer | MB, second quarter | MB, last quarter | Descriptors, second | Descriptors, last | Flat |")
-    print("| --- " * 6 + "|")
+    print()
+    table("Peer", "MB, second quarter", "MB, last quarter", "Descriptors, second", "Descriptors, last", "Flat")
     flat = []
     for number, each in enumerate(survivors, 1):
         _, early, _, late = (np.median(part, axis=0) for part in np.array_split(np.array(each.usage), 4))
         # A peer has a descriptor for each neighbour, and those come and go.
         flat.append(late[0] <= early[0] + GROWTH_MB and late[1] < early[1] + PEERS)
-        print(f"| {number} | {early[0]:.1f} | {late[0]:.1f} | {early[1]:.0f} | {late[1]:.0f} | {flat[-1]} |")
+        row(number, f"{early[0]:.1f}", f"{late[0]:.1f}", f"{early[1]:.0f}", f"{late[1]:.0f}", flat[-1])
     return all(flat)
 
 

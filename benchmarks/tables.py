@@ -1,0 +1,10 @@
+"""Markdown tables, printed a row at a time."""
+
+
+def table(*header):
+    row(*header)
+    row(*["---"] * len(header))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
