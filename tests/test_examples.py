@@ -49,3 +49,9 @@ def test_the_client_snippet(launch, tmp_path):
 def test_the_peer_snippet(tmp_path):
     code = snippet("Peer")
     assert run("-c", code, cwd=tmp_path).splitlines() == re.findall(r"print.*  # (.*)", code)
+
+
+def test_the_microcluster_snippets(tmp_path):
+    page = (ROOT / "docs/microclusters.md").read_text()
+    code = "".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+    assert run("-c", code + "print(round(tree.microclusters(3600).weights.sum()))", cwd=tmp_path) == "101000\n"

@@ -1,7 +1,4 @@
-# In this directory:
-#   peerd keygen cluster.key
-#   openssl rand -hex 32 >token
-#   kubectl apply -k .
+# docs/deploy.md has the steps to make cluster.key and token, and to apply this.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
