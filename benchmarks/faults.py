@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
+from benchmarks.tables import row, table
 from peerd.sim import faults
 
 
@@ -48,16 +49,19 @@ def main() -> int:
             if sys.stderr.isatty():
                 print(f"{seed - options.first + 1} of {len(seeds)}", end="\r", file=sys.stderr)
 
-    print("\n| Seeds | Failed | Steps checked | CPU |\n| --- | --- | --- | --- |")
-    print(f"| {len(seeds):,} | {len(seeds) - len(passed)} | {sum(each.steps for each in passed):,} | {cpu:.0f} s |")
+    print()
+    table("Seeds", "Failed", "Steps checked", "CPU")
+    row(f"{len(seeds):,}", len(seeds) - len(passed), f"{sum(each.steps for each in passed):,}", f"{cpu:.0f} s")
     if passed:
-        print("\n| Virtual seconds after the last fault | Median | 99% | Longest |\n| --- | --- | --- | --- |")
+        print()
+        table("Virtual seconds after the last fault", "Median", "99%", "Longest")
         for label, name in (("One tree", "joined_after"), ("One model that fits, in silence", "settled_after")):
             figures = np.percentile([getattr(each, name) for each in passed], [50, 99, 100])
-            print(f"| {label} | " + " | ".join(f"{figure:.1f}" for figure in figures) + " |")
-        print("\n| Fault | Times |\n| --- | --- |")
+            row(label, *(f"{figure:.1f}" for figure in figures))
+        print()
+        table("Fault", "Times")
         for kind, count in sorted(sum((each.faults for each in passed), Counter()).items()):
-            print(f"| {kind} | {count:,} |")
+            row(kind, f"{count:,}")
     return int(len(passed) < len(seeds))
 
 

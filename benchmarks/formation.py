@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from benchmarks.tables import row, table
 from peerd.core.effects import Send
 from peerd.core.settings import Settings
 from peerd.model import Terms
@@ -75,15 +76,14 @@ def main() -> None:
     parser.add_argument("--large", type=int, default=3000, help="peers in the large network")
     large = parser.parse_args().large
 
-    print("| Started at once | One-way delay | Runs | Longest until one shallow tree | Greatest depth |")
-    print("| --- " * 5 + "|")
+    table("Started at once", "One-way delay", "Runs", "Longest until one shallow tree", "Greatest depth")
     for peers, deepest, delay, runs in ((30, 4, 0.01, 100), (large, 8, 0.01, 1), (large, 8, 0.1, 1)):
         networks = (start(peers, seed, delay) for seed in range(runs))
         seconds, depths = np.max([(settle(each, deepest), depth(each)) for each in networks], axis=0)
-        print(f"| {peers:,} | {delay * 1000:.0f} ms | {runs} | {seconds:.1f} s | {depths:.0f} |", flush=True)
+        row(f"{peers:,}", f"{delay * 1000:.0f} ms", runs, f"{seconds:.1f} s", f"{depths:.0f}")
 
-    print("\n| Rolling restart | Order | Runs | Longest from the last restart to one shallow tree | Greatest depth |")
-    print("| --- " * 5 + "|")
+    print()
+    table("Rolling restart", "Order", "Runs", "Longest from the last restart to one shallow tree", "Greatest depth")
     for peers, deepest, gap, runs in ((30, 4, 1.0, 20), (large, 8, 0.005, 1)):
         for name, order in ORDERS.items():
             results = []
@@ -93,14 +93,13 @@ def main() -> None:
                 roll(network, order, gap)
                 results.append((settle(network, deepest), depth(network)))
             seconds, depths = np.max(results, axis=0)
-            print(
-                f"| {peers:,}, {1 / gap:.0f} a second | {name} | {runs} | {seconds:.1f} s | {depths:.0f} |", flush=True
-            )
+            row(f"{peers:,}, {1 / gap:.0f} a second", name, runs, f"{seconds:.1f} s", f"{depths:.0f}")
 
-    print("\n| Peers | Addresses in `join` | Probes a minute | Heartbeats a minute |\n" + "| --- " * 4 + "|")
+    print()
+    table("Peers", "Addresses in `join`", "Probes a minute", "Heartbeats a minute")
     for peers, listed in ((30, 3), (30, 30), (256, 256)):
         probes, heartbeats = upkeep(peers, listed)
-        print(f"| {peers} | {listed} | {probes:.1f} | {heartbeats:,.0f} |", flush=True)
+        row(peers, listed, f"{probes:.1f}", f"{heartbeats:,.0f}")
 
 
 if __name__ == "__main__":

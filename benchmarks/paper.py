@@ -16,6 +16,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from benchmarks.tables import row, table
 from peerd.sim import workloads
 from peerd.sim.baselines.paper import AS_PUBLISHED, FREE
 from peerd.sim.figures import steady_ticks
@@ -90,7 +91,7 @@ def measure(trial):
 
     figures = run.threshold or run.models[trial.monitor]
     per_bucket = figures.traffic.per_tick * RATE * trial.bucket / trial.peers
-    steady = steady_ticks([row - trial.window for row in workload.changes], size.rows)
+    steady = steady_ticks([change - trial.window for change in workload.changes], size.rows)
     cost = {"overall": per_bucket.mean(), "steady": per_bucket[steady].mean()}
     if run.threshold:
         errors = run.threshold.measures(steady)
@@ -115,9 +116,11 @@ def draw(path, monitor, columns):
     figure = Figure(figsize=(3 * len(columns) + 0.6, 4.8), layout="constrained")
     grid = figure.subplots(2, len(columns), sharex="col", squeeze=False)
     for panels, (setting, results) in zip(grid.T, columns.items(), strict=True):
-        for row, axes in enumerate(panels):
-            for name in next(iter(results.values()))[row]:
-                axes.plot(list(results), [each[row][name] for each in results.values()], "o-", label=name, markersize=4)
+        for part, axes in enumerate(panels):
+            for name in next(iter(results.values()))[part]:
+                axes.plot(
+                    list(results), [each[part][name] for each in results.values()], "o-", label=name, markersize=4
+                )
             axes.set_xscale("log")
             axes.set_xticks(list(results), [f"{value:,g}" for value in results])
             axes.xaxis.set_minor_locator(NullLocator())
@@ -140,8 +143,9 @@ def print_table(title, monitor, columns):
         for value, parts in results.items()
     ]
     print(f"\n### {title}\n")
-    for line in (header, ["---"] * len(header), *lines):
-        print("|", " | ".join(line), "|", flush=True)
+    table(*header)
+    for line in lines:
+        row(*line)
 
 
 def main():

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.tables import row, table
 from peerd.client import Sender
 from peerd.sim import workloads
 from peerd.sim.meter import HEARTBEAT_BYTES
@@ -26,34 +27,26 @@ LOOPBACK_DELAY = 0.001
 SEEDS = 3
 
 
-def header(*names):
-    print(f"\n| {' | '.join(names)} |\n|{' --- |' * len(names)}")
-
-
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
 def scale():
     """The paper's workload at k = 2, for two epochs of 200 rows, on a tree that forms by itself."""
-    header("Peers", "Depth", "Mean: messages a peer", "Out of tolerance", "k = 2: messages a peer", "Out of tolerance")
+    table("Peers", "Depth", "Mean: messages a peer", "Out of tolerance", "k = 2: messages a peer", "Out of tolerance")
     for peers in (100, 300, 1000, 3000):
         workload = workloads.paper(workloads.Size(peers, 400, 50, 2), np.random.default_rng(0), epochs=2)
         run = replay(Scenario.of(workload, **SLOW))
         cells = (
             (f"{each.traffic.messages / peers:.1f}", f"{each.out_of_tolerance:.2%}") for each in run.models.values()
         )
-        row(f"{peers:,}", str(run.depth), *(cell for pair in cells for cell in pair))
+        row(f"{peers:,}", run.depth, *(cell for pair in cells for cell in pair))
 
 
 def speed():
     """All is timed: forming the tree, the replay, the error at every tick and central k-means."""
-    header("Workload", "k", "Peer-rows", "Peer-rows a CPU second")
+    table("Workload", "k", "Peer-rows", "Peer-rows a CPU second")
     for name, k, rows in (("steps", 0, 10_000), ("steps", 6, 10_000), ("paper", 2, 2500), ("embeddings", 6, 4000)):
         scenario = Scenario.of(workloads.generate(name, rows=rows), k=k, **SLOW)
         began = time.process_time()
         points = replay(scenario).points
-        row(name, str(k), f"{points:,}", f"{points / (time.process_time() - began):,.0f}")
+        row(name, k, f"{points:,}", f"{points / (time.process_time() - began):,.0f}")
 
 
 def real():
@@ -61,7 +54,7 @@ def real():
     workload = workloads.generate("steps", peers=12, rows=60 * REAL_RATE)
     scenario = Scenario.of(workload, rate=REAL_RATE, delay=LOOPBACK_DELAY)
     predictions = [predicted(replace(scenario, seed=seed)) for seed in range(SEEDS)]
-    header("Sent", "Real processes", f"Simulated: mean of {SEEDS} seeds (range)", "Real / simulated")
+    table("Sent", "Real processes", f"Simulated: mean of {SEEDS} seeds (range)", "Real / simulated")
     for name, amount in measured(scenario).items():
         values = [each[name] for each in predictions]
         mean = statistics.mean(values)
@@ -115,7 +108,7 @@ def main():
     if set(chosen) - set(parts):
         parser.error(f"the parts are {', '.join(parts)}")
     for name in chosen:
-        print(f"\n{parts[name].__doc__}")
+        print(f"\n{parts[name].__doc__}\n")
         parts[name]()
 
 

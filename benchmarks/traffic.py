@@ -17,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
+from benchmarks import tables
 from peerd.points.files import ReadOptions, open_files
 from peerd.points.scales import standardize
 from peerd.sim import baselines
@@ -120,8 +121,9 @@ def measure(arguments):
 
 def table(title, header, lines):
     print(f"\n### {title}\n")
-    for line in (header, ["---"] * len(header), *lines):
-        print("|", " | ".join(line), "|")
+    tables.table(*header)
+    for line in lines:
+        tables.row(*line)
 
 
 def report(rows, points):
