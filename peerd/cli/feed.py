@@ -19,7 +19,7 @@ from peerd.points import Rows
 from peerd.points.cells import number
 from peerd.points.files import PointFile, ReadOptions
 from peerd.points.generate import Clusters
-from peerd.points.schema import TWICE, listing, locate
+from peerd.points.schema import listing, locate_surely
 from peerd.points.source import STDIN
 from peerd.points.tokens import read_token
 
@@ -194,7 +194,7 @@ def _match(reading: ReadOptions, fields: tuple[str, ...]) -> ReadOptions:
     if picked != len(fields):
         option = "--fields" if reading.fields else "--columns"
         raise ConfigError(f"{option} picks {picked}, and the peer has {len(fields)} fields: {listing(fields)}")
-    places = [place for place in locate(fields, reading.fields) if place is not None and place != TWICE]
+    places = [place for place in locate_surely(fields, reading.fields) if place is not None]
     if len(places) < len(fields):
         return replace(reading, fields=reading.fields or fields)
     columns = tuple(reading.columns[place] for place in places) if reading.columns else ()

@@ -7,7 +7,7 @@ import numpy as np
 from peerd.errors import InputError
 from peerd.points import Rows
 from peerd.points.batch import Batch, Count, Receipt, screen
-from peerd.points.schema import TWICE, Schema, are_unnamed, listing, locate
+from peerd.points.schema import TWICE, Schema, are_unnamed, listing, locate, locate_surely
 
 
 def as_rows(points: Any, fields: tuple[str, ...]) -> Rows:
@@ -65,7 +65,7 @@ def _columns(frame: Any, fields: tuple[str, ...]) -> Any:
 
 def _values(record: dict[Any, Any], fields: tuple[str, ...]) -> list[Any]:
     values = list(record.values())
-    return [None if place is None or place == TWICE else values[place] for place in locate(fields, map(str, record))]
+    return [None if place is None else values[place] for place in locate_surely(fields, map(str, record))]
 
 
 def _float(value: Any) -> float:

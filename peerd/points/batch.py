@@ -69,6 +69,11 @@ class Batch:
         return counts
 
 
+def no_points(dim: int, fault: Fault | None = None) -> Batch:
+    """No record, or one that is rejected."""
+    return Batch(np.empty((0, dim)), {fault: [0]} if fault else {})
+
+
 def screen(schema: Schema, rows: Rows) -> Batch:
     """Reject the rows with a value that is not finite, is too large, marks a missing reading or is out of bounds."""
     failures = [(problem, failed) for problem, failed in _tests(schema, rows) if failed.any()]
@@ -126,7 +131,9 @@ def merge(schema: Schema, plain: Rows, odd: Mapping[int, Outcome]) -> Batch:
         else:
             extra.append(outcome)
             slots.append(place - before)
-    rows = plain if not extra else np.insert(plain, slots, extra, axis=0) if len(plain) else np.array(extra, float)
+    rows = plain
+    if extra:
+        rows = np.insert(plain, slots, extra, axis=0) if len(plain) else np.array(extra, dtype=float)
     screened = screen(schema, rows)
     if screened.rejects:
         places = np.flatnonzero(Batch(rows, rejects).mask())

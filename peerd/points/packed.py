@@ -18,7 +18,7 @@ import numpy as np
 from peerd import limits
 from peerd.errors import InputError
 from peerd.points import Rows, records
-from peerd.points.batch import Batch, Fault, Outcome, merge, screen
+from peerd.points.batch import Batch, Fault, Outcome, merge, no_points, screen
 from peerd.points.schema import Schema
 
 NIL = b"\xc0"
@@ -27,18 +27,19 @@ EXT32 = 0xC9
 
 _SLICE_BYTES = 1 << 15  # Of single points, and…
 _SLICE_VALUES = 2048  # …of values, between two chances for the caller to do something else.
-_LEAST_RUN = 64
+_LEAST_RUN = 64  # Of usual points before another value. Fewer are not worth a batch of their own.
 _FLOAT64 = 0xCB
 _TAGGED = np.dtype([("tag", "u1"), ("value", ">f8")])
-_SCREEN_BYTES = 1 << 20
-_BLOCK_BYTES = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS
-_FRAME_BYTES = 1 << 18  # Stays in the processor's cache.
+_SCREEN_BYTES = 1 << 20  # Of a long batch in one step.
+_BLOCK_BYTES = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS  # Every connection may hold so much.
+_FRAME_BYTES = 1 << 22  # Of the batches that `pack` makes.
 # By first byte: the size of the length that follows it, for bin, ext, str, array and map.
 _LENGTH_BYTES = dict(
     zip(b"\xc4\xc5\xc6\xc7\xc8\xc9\xd9\xda\xdb\xdc\xdd\xde\xdf", (1, 2, 4) * 3 + (2, 4) * 2, strict=True)
 )
-_EXT_HEADS = {0xC7: 3, 0xC8: 4, EXT32: 6} | dict.fromkeys(range(0xD4, 0xD9), 2)
+_EXT_HEADS = {0xC7: 3, 0xC8: 4, EXT32: 6} | dict.fromkeys(range(0xD4, 0xD9), 2)  # Their sizes, by first byte.
 _LONG_EXTS = (0xC8, EXT32)
+_KINDS = ["nil" if byte == NIL[0] else "ext" if byte in _EXT_HEADS else "point" for byte in range(256)]
 _TOO_LONG = f"a msgpack value is longer than {limits.MAX_VALUE_BYTES:,} bytes; send smaller batches"
 
 
@@ -51,6 +52,7 @@ class PackedReader:
         self.schema = schema
         self._held = bytearray()  # The start of an unfinished value.
         self._framer: msgpack.Unpacker | None = None  # It has seen all of `_held`.
+        self._origin = 0  # Where `_held` starts, as the framer counts.
         self._ext: tuple[int, int] | None = None  # Type and size of the long extension that `_held` is a part of.
         self._lacking = 0  # Of its bytes.
         # The usual point is an array of float64, as most libraries pack a list of floats. All such have one shape.
@@ -64,29 +66,24 @@ class PackedReader:
     def feed(self, data: bytes) -> Iterator[Batch]:
         rest = memoryview(data)
         while rest:
-            if not self._ext and (self._held or rest)[0] not in _LONG_EXTS:
-                if not self._held and len(run := self._run(rest)):
-                    yield screen(self.schema, run)
-                    size = len(run) * self._usual.itemsize
-                else:
-                    # Stop where a usual point would end, so that a run can follow.
-                    size = _SLICE_BYTES + (-_SLICE_BYTES - len(self._held)) % self._usual.itemsize
-                    yield from self._frame(rest[:size])
-                rest = rest[size:]
-                continue
-            if not self._ext:
-                head = _EXT_HEADS[(self._held or rest)[0]]
-                lacking = max(0, head - len(self._held))
-                self._held += rest[:lacking]
-                rest = rest[lacking:]
-                if len(self._held) < head:
-                    return
-                self._ext = self._held[head - 1], _length(self._held)
-                self._held, self._framer = self._held[head:], None
-                self._lacking = self._ext[1] - len(self._held)
-            size = min(self._lacking, _SCREEN_BYTES)
-            yield from self._body(*self._ext, rest[:size])
+            if self._ext:
+                size = min(self._lacking, _SCREEN_BYTES)
+                yield from self._body(*self._ext, rest[:size])
+            elif (first := (self._held or rest)[0]) in _LONG_EXTS:
+                size = max(0, _EXT_HEADS[first] - len(self._held))
+                yield from self._open_ext(rest[:size])
+            elif not self._held and len(run := self._run(rest)):
+                size = len(run) * self._usual.itemsize
+                yield screen(self.schema, run)
+            else:
+                # Stop where a usual point would end, so that a run can follow.
+                size = _SLICE_BYTES + (-_SLICE_BYTES - len(self._held)) % self._usual.itemsize
+                yield from self._frame(rest[:size])
             rest = rest[size:]
+
+    def end(self) -> None:
+        if self._held or self._ext:
+            raise InputError("the stream ends in the middle of a msgpack value")
 
     def _run(self, data: memoryview) -> Rows:
         """The usual points at the start of `data`, if there are enough to be worth a batch, read in one step."""
@@ -97,32 +94,41 @@ class PackedReader:
         rows: Rows = points["values"]["value"][: count if count == len(points) or count >= _LEAST_RUN else 0]
         return rows.astype(float)
 
+    def _open_ext(self, data: memoryview) -> Iterator[Batch]:
+        """The next bytes of a long extension's head."""
+        self._held += data
+        head = _EXT_HEADS[self._held[0]]
+        if len(self._held) >= head:
+            self._ext = self._held[head - 1], _length(self._held)
+            begun, self._held, self._framer = self._held[head:], bytearray(), None
+            self._lacking = self._ext[1]
+            yield from self._body(*self._ext, memoryview(begun))
+
     def _body(self, kind: int, size: int, data: memoryview) -> Iterator[Batch]:
-        """The next bytes of a long extension."""
+        """The next bytes of a long extension. Whole blocks of rows are passed on, and at its end all that is left."""
         self._lacking -= len(data)
-        if not self._fits(kind, size):
-            self._held.clear()
-            if not self._lacking:
-                yield self._refuse(kind, size)
-        else:
-            row = BATCH_TYPES[kind].itemsize * self.schema.dim
-            over = (len(self._held) + len(data)) % (_BLOCK_BYTES // row * row) if self._lacking else 0
-            if over < len(self._held) + len(data):
-                body = b"".join((self._held, data[: len(data) - over]))  # This one copy also aligns the numbers.
-                self._held, data = bytearray(), data[len(data) - over :]
-                yield self._batch(kind, body)
-            self._held += data
         if not self._lacking:
             self._ext = None
-
-    def end(self) -> None:
-        if self._held or self._ext:
-            raise InputError("the stream ends in the middle of a msgpack value")
+        if not self._fits(kind, size):
+            if not self._lacking:
+                yield self._refuse(kind, size)
+            return
+        row = BATCH_TYPES[kind].itemsize * self.schema.dim
+        arrived = len(self._held) + len(data)
+        ready = arrived - arrived % (_BLOCK_BYTES // row * row) if self._lacking else arrived
+        if not ready:
+            self._held += data
+            return
+        cut = ready - len(self._held)
+        body = b"".join((self._held, data[:cut]))  # This one copy also aligns the numbers.
+        self._held = bytearray(data[cut:])
+        yield self._batch(kind, body)
 
     def _frame(self, data: memoryview) -> Iterator[Batch]:
+        """Any other values. The framer only finds where each one ends."""
         if self._framer is None:
             self._framer = msgpack.Unpacker(read_size=1024, max_buffer_size=2 * limits.MAX_VALUE_BYTES)
-            self._origin = 0  # Where `_held` starts, as the framer counts.
+            self._origin = 0
         framer = self._framer
         framer.feed(data)
         self._held += data
@@ -158,7 +164,7 @@ class PackedReader:
                 plain, odd = records.sift_msgpack(list(group), self.schema.dim)
                 yield merge(self.schema, plain, {place: self._point(value) for place, value in odd.items()})
             elif kind == "nil":
-                yield from (replace(self._nothing(), asks=True) for _ in group)
+                yield from (replace(no_points(self.schema.dim), asks=True) for _ in group)
             else:
                 yield from self._short_batches(list(group))
 
@@ -190,13 +196,7 @@ class PackedReader:
         problem = f"extension type {kind} is no batch: 1 is float32 and 2 is float64"
         if kind in BATCH_TYPES:
             problem = f"a batch of {size} bytes is not whole rows of {self.schema.dim} {BATCH_TYPES[kind].name} values"
-        return replace(self._nothing(), rejects={Fault(problem): [0]})
-
-    def _nothing(self) -> Batch:
-        return Batch(np.empty((0, self.schema.dim)))
-
-
-_KINDS = ["nil" if byte == NIL[0] else "ext" if byte in _EXT_HEADS else "point" for byte in range(256)]
+        return no_points(self.schema.dim, Fault(problem))
 
 
 def _length(value: bytearray) -> int:
@@ -207,10 +207,11 @@ def _length(value: bytearray) -> int:
     return length
 
 
-def pack(rows: Rows) -> Iterator[bytes]:
+def pack(rows: Rows) -> Iterator[bytes | memoryview]:
     """The rows as batches, float32 if they are and float64 otherwise."""
     kind = 1 if rows.dtype == np.float32 else 2
     step = _FRAME_BYTES // (BATCH_TYPES[kind].itemsize * rows.shape[1])
     for start in range(0, len(rows), step):
-        body = np.ascontiguousarray(rows[start : start + step], BATCH_TYPES[kind])
-        yield b"".join((struct.pack(">BIb", EXT32, body.nbytes, kind), body.data))
+        body = np.ascontiguousarray(rows[start : start + step], BATCH_TYPES[kind]).data.cast("B")
+        head = struct.pack(">BIb", EXT32, len(body), kind)
+        yield from (head + body,) if len(body) < _BLOCK_BYTES else (head, body)  # A copy, or a packet more.

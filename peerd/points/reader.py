@@ -11,7 +11,7 @@ import numpy as np
 
 from peerd.errors import ConfigError, InputError
 from peerd.points import records
-from peerd.points.batch import NOT_A_NUMBER, Batch, Fault
+from peerd.points.batch import NOT_A_NUMBER, Batch, Fault, no_points
 from peerd.points.cells import number, split
 from peerd.points.columns import pick_columns, pick_keys
 from peerd.points.layout import Layout, find_decimal, find_layout
@@ -69,7 +69,7 @@ class Reader:
 
     def end(self) -> Batch:
         if _TOTALS.match(self._held):
-            return Batch(np.empty((0, len(self.fields))), {Fault("a last row of totals"): [0]})
+            return no_points(len(self.fields), Fault("a last row of totals"))
         return self._read(self._held)
 
     def _recognise(self, head: bytes, more: bool) -> tuple[bytes, TextReader]:
@@ -115,7 +115,7 @@ class Reader:
 
     def _read(self, chunk: bytes) -> Batch:
         if not chunk:
-            return Batch(np.empty((0, len(self.fields))))
+            return no_points(len(self.fields))
         table = self._text.table
         batch = self._text.read(_unbracket(chunk) if self._kind == "arrays" else chunk)
         if self._marks or self._kind != "table":

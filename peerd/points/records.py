@@ -20,8 +20,8 @@ from peerd import limits
 from peerd.points import Rows
 from peerd.points.batch import MISSING, NOT_A_NUMBER, Fault, Outcome, wrong_length
 from peerd.points.cells import is_marker, number
-from peerd.points.marks import Chunk
-from peerd.points.schema import TWICE, locate
+from peerd.points.chunks import Chunk
+from peerd.points.schema import locate_surely
 from peerd.points.sieve import Sifted, all_odd
 
 TOO_DEEP = Fault(f"nested more than {limits.MAX_NESTING} deep")
@@ -61,7 +61,7 @@ def row_of(record: object, fields: tuple[str, ...]) -> Outcome:
 
 @lru_cache(4)
 def _keys(fields: tuple[str, ...], keys: tuple[str, ...]) -> list[str | None]:
-    return [None if place in (None, TWICE) else keys[place or 0] for place in locate(fields, keys)]
+    return [None if place is None else keys[place] for place in locate_surely(fields, keys)]
 
 
 def parse_json(line: bytes) -> object:

@@ -53,6 +53,11 @@ def locate(fields: Sequence[str], names: Iterable[str]) -> list[int | None]:
     return [exact[name] if name in exact else loose.pop(fold(name), None) for name in fields]
 
 
+def locate_surely(fields: Sequence[str], names: Iterable[str]) -> list[int | None]:
+    """The same, with None also for a field that several names fit."""
+    return [None if place == TWICE else place for place in locate(fields, names)]
+
+
 def listing(names: Sequence[str], most: int = 20, chars: int = 60) -> str:
     """Names for a message: on one line, with control characters made visible."""
     shown = ", ".join(repr(name[:chars])[1:-1] for name in names[:most])

@@ -12,6 +12,7 @@ A sieve may call any line odd, but what it takes must be just what `TextReader` 
 import csv
 from contextlib import suppress
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import simdjson
@@ -19,7 +20,7 @@ import simdjson
 from peerd.points import Rows
 from peerd.points.batch import starts_of_runs
 from peerd.points.cells import SPACES, is_marker
-from peerd.points.marks import COMMA, LOWER, MINUS, PLUS, POINT, QUOTE, SPACE, TAB, Bytes, Chunk, Mask, Places, put
+from peerd.points.chunks import COMMA, LOWER, MINUS, PLUS, POINT, QUOTE, SPACE, TAB, Bytes, Chunk, Mask, Places, put
 from peerd.points.table import Table
 
 Sifted = tuple[Rows, dict[int, bytes]]  # The rows of the plain records, and the odd records by their places.
@@ -45,7 +46,10 @@ def sift_arrays(text: bytes, dim: int) -> Sifted:
     out[sieve.ends] = COMMA
     sieve.drop(_no_numerals(out).nonzero()[0])
     sieve.blank_odd()
-    values = _as_json(out)
+    if (values := _as_json(out)) is None:
+        sieve.odd[~sieve.odd] = np.isnan(_as_floats(out)).reshape(-1, dim).any(axis=1)
+        sieve.blank_odd()
+        values = _as_json(out)
     return all_odd(text, dim) if values is None else (values.reshape(-1, dim), sieve.odd_lines())
 
 
@@ -125,12 +129,12 @@ class _TableSieve(_Sieve):
     def _unquote(self) -> Mask:
         """Blank the quotes around cells, and mark what they enclose. A line with a quote elsewhere is odd."""
         data, parting = self.data, self._parting
-        marks = data == QUOTE
-        counts = self.count(marks)
+        mask = data == QUOTE
+        counts = self.count(mask)
         self.odd |= counts & 1 == 1
         if self.longest > csv.field_size_limit():  # `split` refuses a longer cell.
             self.odd |= self.ends - self.starts > csv.field_size_limit()
-        quotes = marks.nonzero()[0]
+        quotes = mask.nonzero()[0]
         if self.odd.any():
             quotes = quotes[~self.odd.repeat(counts.astype(np.intp))]
         opening, closing = quotes[::2], quotes[1::2]
@@ -145,13 +149,14 @@ class _TableSieve(_Sieve):
 
     def _respell(self) -> None:
         """Separators, decimal marks and signs as JSON has them."""
-        data, out = self.data, self.out
-        if self._table.decimal == ",":
-            put(out, data == POINT, _LETTER)
-            put(out, data == COMMA, POINT)
-        elif self._table.separator != "," or QUOTE in self.text:
-            put(out, data == COMMA, _LETTER)
-        put(out, self._breaks, COMMA)
+        data, out, table = self.data, self.out, self._table
+        if (table.separator, table.decimal) == (",", ".") and QUOTE not in self.text:
+            out[self.ends] = COMMA
+        else:
+            if table.decimal == ",":
+                put(out, data == POINT, _LETTER)
+            put(out, data == COMMA, POINT if table.decimal == "," else _LETTER)
+            put(out, self._breaks, COMMA)
         if PLUS in self.text:
             put(out, (data == PLUS) & np.roll(self._parting, 1) & np.roll(data - ord("0") < 10, -1), SPACE)
 
@@ -182,11 +187,13 @@ class _TableSieve(_Sieve):
         words = self.slices(self._bounds[cells], self._bounds[cells + 1] - 1)
         markers = {word: _is_gap(word) for word in set(words)}
         self.odd[lines[~np.array([markers[word] for word in words])]] = True
+        self.odd[np.bincount(lines, minlength=len(self.odd)) == len(self._table.columns)] = True  # It may be blank.
         cells, lines = cells[~self.odd[lines]], lines[~self.odd[lines]]
         put(self.out, self.within(self._bounds[np.column_stack((cells, cells + 1))]), SPACE)
         rows = lines - self.odd.nonzero()[0].searchsorted(lines)
         columns = np.searchsorted(sorted(self._table.columns), cells - self._firsts[lines])
-        return rows * len(self._table.columns) + columns
+        places: Places = rows * len(self._table.columns) + columns
+        return places
 
 
 def _is_gap(cell: bytes) -> bool:
@@ -205,13 +212,16 @@ def _with_gaps(values: Rows, gaps: Places, filler: float) -> Rows:
 
 def _no_numerals(data: Bytes) -> Mask:
     """Letters, quotes, brackets and the like. One of them would make the parser give up on all the lines."""
-    return ((data > ord("9")) & (data | LOWER != ord("e"))) | (data - ord("!") < PLUS - ord("!"))
+    mask = data - ord("!") < PLUS - ord("!")
+    if data.max() > ord("9"):
+        mask |= (data > ord("9")) & (data | LOWER != ord("e"))
+    return mask
 
 
 def _as_json(data: Bytes) -> Rows | None:
     """None if a cell is no JSON number, or a whole one past 64 bits."""
     with suppress(ValueError, RuntimeError):
-        values = simdjson.Parser().parse(b"".join((b"[", data.data, b"0]")))
+        values = cast(simdjson.Array, simdjson.Parser().parse(b"".join((b"[", data.data, b"0]"))))
         return np.frombuffer(values.as_buffer(of_type="d"))[:-1]
     return None
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from peerd.errors import InputError
+from peerd.points.chunks import QUOTE, Chunk
 from peerd.points.lines import Lines
-from peerd.points.marks import QUOTE, Chunk
 
 STDIN = "-"
 
@@ -55,7 +55,8 @@ class Source:
             status = os.fstat(raw.fileno())
             self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            data = file.read1(_READ_BYTES)
+            read = file.read1 if self.size is None else file.read  # A pipe is not waited on for a full chunk.
+            data = read(_READ_BYTES)
             decoder = decoder_for(data)
             while data:
                 if text := decoder.decode(data).removeprefix("\ufeff"):
@@ -65,14 +66,15 @@ class Source:
                 elif not select.select([raw], [], [], _PAUSE_SECONDS)[0]:
                     self.paused = True
                     yield b""
-                data, self.paused = file.read1(_READ_BYTES), False
+                data, self.paused = read(_READ_BYTES), False
 
 
 def decoder_for(head: bytes) -> codecs.IncrementalDecoder:
-    whole = head[: len(head) & ~1].rstrip(_NOT_ASCII)  # It must not end in the middle of a character.
-    # Its scores are for prose, and on a table of numbers they can prefer Windows-1252 to valid UTF-8.
-    matches = from_bytes(whole, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    whole = head[: len(head.rstrip(_NOT_ASCII)) & ~1]  # It must not end in the middle of a character.
+    # The library's scores are for prose. Given one byte to score, it takes the first encoding that fits all the bytes.
+    match = from_bytes(
+        whole, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None or "\0\0" in str(match)[:1024]:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV or JSON Lines")
     return codecs.getincrementaldecoder(match.encoding)(errors="replace")
@@ -80,7 +82,7 @@ def decoder_for(head: bytes) -> codecs.IncrementalDecoder:
 
 def join_quoted(chunk: bytes) -> tuple[bytes, bytes]:
     """The chunk with spaces for the line ends inside quoted cells, and apart from it a last row that is unfinished."""
-    if b'"' not in chunk or not ((lines := Chunk(chunk)).count(lines.data == QUOTE) & 1).any():
+    if QUOTE not in chunk or not _has_open_quote(Chunk(chunk)):
         return chunk, b""
     joined = bytearray(chunk)
     for match in _QUOTED.finditer(chunk):
@@ -90,3 +92,7 @@ def join_quoted(chunk: bytes) -> tuple[bytes, bytes]:
                 return bytes(joined[:start]), chunk[start:]
             joined[match.start() : match.end()] = match[0].replace(b"\n", b" ")
     return bytes(joined), b""
+
+
+def _has_open_quote(lines: Chunk) -> bool:
+    return bool((lines.count(lines.data == QUOTE) & 1).any())

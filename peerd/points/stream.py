@@ -24,7 +24,8 @@ import numpy as np
 
 from peerd.errors import InputError
 from peerd.points import upload
-from peerd.points.batch import Batch, Count, Fault, Receipt
+from peerd.points.batch import Batch, Count, Fault, Receipt, no_points
+from peerd.points.chunks import NEWLINE
 from peerd.points.lines import Lines
 from peerd.points.packed import PackedReader, is_msgpack
 from peerd.points.schema import Schema
@@ -33,7 +34,7 @@ from peerd.points.text import TextReader
 if TYPE_CHECKING:
     from peerd.points.reader import Reader
 
-_SLICE_BYTES = 1 << 18
+_SLICE_BYTES = 1 << 18  # Each batch has a fixed cost, which smaller ones would feel.
 _SLICE_LINES = 4096
 _SLICE_BAD_LINES = 256  # These are read one by one, at a few microseconds each.
 _TOKEN_SLACK = 64  # Bytes around a token: a msgpack head, or a byte-order mark, spaces and a line end.
@@ -98,7 +99,7 @@ class Stream:
         """Read no further. What was being read counts as one rejected record."""
         self.failure = reason
         self._lines, self._packed = Lines(), PackedReader(self.schema)
-        batch = Batch(np.empty((0, self.schema.dim)), {Fault(reason): [0]})
+        batch = no_points(self.schema.dim, Fault(reason))
         self._count.add(batch)
         return batch
 
@@ -153,7 +154,7 @@ class Stream:
             first, _, chunk = chunk.partition(b"\n")
             _refuse_http(first)
             yield self._text.read(first + b"\n")
-        if len(chunk) > self._most and np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")) > self._most:
+        if len(chunk) > self._most and np.count_nonzero(np.frombuffer(chunk, np.uint8) == NEWLINE) > self._most:
             middle = chunk.rfind(b"\n", 0, len(chunk) // 2) + 1 or chunk.find(b"\n") + 1
             yield from self._read_lines(chunk[:middle])
             yield from self._read_lines(chunk[middle:])

@@ -12,6 +12,8 @@ from peerd.errors import ConfigError, InputError
 from peerd.points.columns import parse_columns
 from peerd.points.files import PointFile, ReadOptions, open_files
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 FIELDS = ("temp", "débit")
 POINTS = [[21.5, 1040], [-3.25, 998.5], [0, 1200]]
 CLEAN = "time,temp,débit\n09:00,21.5,1040\n09:01,-3.25,998.5\n09:02,0,1200\n"
@@ -137,6 +139,18 @@ def test_skipped_rows_are_counted_by_reason(saved):
         "a last row of totals": 1,
     }
     assert "skipped 6 of 8 rows: x is missing (2, first in row 2)" in file.report()[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["ΔT", "“a”", "€", "débit", "温度", "a−b"])
+def test_names_survive_above_any_amount_of_punctuation(saved, name, encoding):
+    content = (f"{name};x;;;\r\n" + '"1";"-2,5";;;\r\n' * 30).encode(encoding, "replace")
+    assert saved(content).fields == (name.encode(encoding, "replace").decode(encoding), "x")
+
+
+def test_keys_stand_for_unnamed_fields_on_every_line(saved):
+    file = saved('{"a":1.5,"b":2}\n' * 20 + '{"a":"3.5","b":4}\n', fields=("x0", "x1"))
+    assert (file.read()[-1].tolist(), file.report()) == ([3.5, 4], [])
 
 
 def test_a_stray_quote_costs_one_row(saved):

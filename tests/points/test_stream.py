@@ -13,6 +13,8 @@ from peerd import limits
 from peerd.points.schema import Schema, default_fields
 from peerd.points.stream import Stream
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 XY = Schema(("x", "y"))
 seeded = settings(derandomize=True, deadline=None, max_examples=120, database=None)
 

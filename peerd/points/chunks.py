@@ -27,9 +27,9 @@ class Chunk:
         self.starts = np.concatenate(([0], self.ends[:-1] + 1))
         self.longest = int((self.ends - self.starts).max()) + 1
 
-    def count(self, marks: Mask) -> NDArray[np.unsignedinteger]:
+    def count(self, mask: Mask) -> NDArray[np.unsignedinteger]:
         """How many of the marked bytes each line has. The narrower the sums, the quicker."""
-        return np.add.reduceat(marks.view(np.uint8), self.starts, dtype=np.min_scalar_type(self.longest))
+        return np.add.reduceat(mask.view(np.uint8), self.starts, dtype=np.min_scalar_type(self.longest))
 
     def brackets(self) -> NDArray[np.unsignedinteger]:
         """How many brackets and braces each line opens."""
