@@ -242,3 +242,15 @@ def test_a_census_that_catches_up_with_the_model_causes_no_rebuild():
     assert net.ask(net.hosts[0], inputs.AskRebuild) is True
     net.settle()
     assert (net.model("mean").reason, net.model("mean").points) == ("request", 16_000)
+
+
+def test_a_shift_between_the_sample_and_the_sums_costs_no_centroid():
+    rng = np.random.default_rng(0)
+    net = Cluster(3, k=2)
+    net.fill(lambda _, count: blobs(rng, grid(2), count))
+    net.settle()
+    net.tell(net.hosts[0], inputs.AskRebuild(0))
+    net.run(0.007)  # Every peer has drawn its sample.
+    net.fill(lambda _, count: blobs(rng, grid(2) + 100, count))
+    net.settle()
+    assert distances(grid(2) + 100, net.model().centers).min(axis=1).max() < 0.1

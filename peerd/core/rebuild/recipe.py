@@ -113,8 +113,9 @@ def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Recipe:
         centers = asked + steps(before)
         table = moved(before, centers - asked)
 
-        search = k > 1 and not searched and plan.shape is not None and reshaped(plan.shape, table)
         held = table[:, COUNT] > 0
+        # Data that moved since the search can leave a centroid with no points. Dropped, it would not be missed.
+        search = k > 1 and (not held.all() or (not searched and plan.shape is not None and reshaped(plan.shape, table)))
         centers = centers[held]
         warm = held.all() and settings.refine > 0
         outcome = Outcome(centers, table[held], sums.peers, sums.version, wave if warm else None, searched)
