@@ -42,6 +42,7 @@ class Centroids:
         self._k, self._dim = centers.shape
         self._slack = slack
         self._labeller = Labeller(centers) if self._k > 1 else None
+        self._wide = _Adder(centers)
         self.chunk = chunk_rows(self._k + self._dim)  # How many points are best taken at once.
 
     def nearest(self, points: Rows) -> tuple[Indices, Floats]:
@@ -49,7 +50,7 @@ class Centroids:
         labels = np.empty(len(points), dtype=np.intp)
         squares = np.empty(len(points))
         for part in chunks(len(points), self._k + self._dim):
-            labels[part] = self._label(points[part])
+            labels[part] = self._labeller.label(points[part]) if self._labeller else 0
             squares[part] = self._wide.differences(points[part], labels[part])[1]
         return labels, np.sqrt(squares)
 
@@ -64,21 +65,14 @@ class Centroids:
         """A table of sums for each of `runs` equal runs of the points. Several runs must fit one `chunk`."""
         return self.sums(points)[None] if len(points) > self.chunk else self._tables(points, runs, None)
 
-    def _label(self, points: Rows) -> Indices:
-        return self._labeller.label(points) if self._labeller else np.zeros(len(points), dtype=np.intp)
-
     def _tables(self, points: Rows, runs: int, weights: Floats | None) -> Rows:
-        labels = self._label(points)
+        labels = self._labeller.label(points) if self._labeller else None
         if points.size >= FEW_VALUES and points.dtype == np.float32 and self._narrow:
             with np.errstate(over="ignore", invalid="ignore"):  # What overflows fails the test.
                 tables = self._narrow.add_up(points, labels, runs, weights)
                 if (FLOAT32_ERROR * tables[..., DISTANCE] <= self._slack / 2 * tables[..., COUNT]).all():
                     return tables
         return self._wide.add_up(points, labels, runs, weights)
-
-    @cached_property
-    def _wide(self) -> "_Adder":
-        return _Adder(self.centers)
 
     @cached_property
     def _narrow(self) -> "_Adder | None":
@@ -90,7 +84,7 @@ class Centroids:
 
 
 class _Adder:
-    """Sums over labelled points, in the centroids' type."""
+    """Sums over labelled points, in the centroids' type. With one centroid there need be no labels."""
 
     def __init__(self, centers: Rows) -> None:
         self._centers = centers
@@ -101,31 +95,39 @@ class _Adder:
     def _identity(self) -> Rows:
         return np.eye(self._k, dtype=self._centers.dtype)
 
-    def differences(self, points: Rows, labels: Indices) -> tuple[Rows, Rows]:
+    def differences(self, points: Rows, labels: Indices | None) -> tuple[Rows, Rows]:
         """Each point less its centroid, and the squared norms of those."""
-        offsets = self._centers.take(labels, axis=0)
+        offsets = self._centers.take(np.zeros(len(points), dtype=np.intp) if labels is None else labels, axis=0)
         np.subtract(points, offsets, offsets)
         return offsets, squared_norms(offsets) if self._dim >= LONG_ROWS else np.square(offsets) @ self._ones
 
-    def add_up(self, points: Rows, labels: Indices, runs: int, weights: Floats | None) -> Rows:
-        members = self._identity.take(labels, axis=0)
-        if weights is not None:
-            members *= weights[:, None]
-        members = members.reshape(runs, -1, self._k)
-        sums = [terms.reshape(len(terms), runs, -1).swapaxes(0, 1) @ members for terms in self._terms(points, labels)]
-        tables: Rows = sums[0] if len(sums) == 1 else np.concatenate(sums, axis=1)
-        return tables.swapaxes(1, 2)
-
-    def _terms(self, points: Rows, labels: Indices) -> list[Rows]:
-        """What the points add to a table, with a column for each point: in one piece, or the offsets apart."""
-        if self._dim >= NARROW_ROWS and points.size >= FEW_VALUES:
-            offsets, squares = self.differences(points, labels)
-            return [offsets.T, np.array([np.sqrt(squares), np.ones_like(squares), squares])]
-        terms = np.empty((self._dim + 3, len(points)), self._centers.dtype)
+    def add_up(self, points: Rows, labels: Indices | None, runs: int, weights: Floats | None) -> Rows:
+        """`terms` is what each point adds to a table, in a column of its own. Long offsets stay in rows, apart."""
+        apart = self._dim >= NARROW_ROWS and points.size >= FEW_VALUES
+        terms = np.empty((3 if apart else self._dim + 3, len(points)), self._centers.dtype)
+        if apart:
+            offsets, terms[COST] = self.differences(points, labels)
+        else:
+            own = self._centers if labels is None else self._centers.take(labels, axis=0)
+            offsets = np.subtract(points.T, own.T, terms[OFFSET])
+            self._ones.dot(offsets * offsets, terms[COST])
+        np.sqrt(terms[COST], terms[DISTANCE])
         terms[COUNT] = 1
-        offsets = np.subtract(points.T, self._centers.take(labels, axis=0).T, terms[OFFSET])
-        np.sqrt(self._ones.dot(offsets * offsets, terms[COST]), terms[DISTANCE])
-        return [terms]
+
+        members = terms[COUNT, :, None] if labels is None else self._identity.take(labels, axis=0)
+        if weights is not None:
+            members = members * weights[:, None]
+        tables = _products(terms, members, runs)
+        return np.concatenate([_products(offsets.T, members, runs), tables], axis=2) if apart else tables
+
+
+def _products(terms: Rows, members: Rows, runs: int) -> Rows:
+    """For each run of points, a row for each cluster with the sum of its members' terms."""
+    if runs == 1:
+        table: Rows = terms.dot(members).T
+        return table[None]
+    by_run = terms.reshape(len(terms), runs, -1).swapaxes(0, 1) @ members.reshape(runs, -1, members.shape[1])
+    return by_run.swapaxes(1, 2)
 
 
 def steps(table: Floats) -> Floats:

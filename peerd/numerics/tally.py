@@ -33,6 +33,7 @@ class Tally:
         # This size balances summing one block against adding up all of them.
         self._size = max(2 * math.isqrt(window.capacity), 8 * k)
         self._blocks = np.zeros((-(-window.capacity // self._size), k, dim + 3))
+        self._run = max(self._centroids.chunk // self._size, 1)  # Blocks that are best summed in one step.
         self._block_work = self._size * (k + 16) * (dim + 4)
         self._start = self._end = window.start
 
@@ -55,9 +56,7 @@ class Tally:
 
         def run() -> Floats:
             for first, stop in changed:
-                self._blocks[first:stop] = 0
-                for span in held:
-                    self._add(max(span.start, first * self._size), min(span.stop, stop * self._size))
+                self._sum(first, stop, held)
             table: Floats = np.add.reduce(self._blocks)
             return table
 
@@ -68,11 +67,15 @@ class Tally:
         spans = self._window.spans(lo, hi) if lo < hi else []
         return [(span.start // self._size, -(-span.stop // self._size)) for span in spans]
 
-    def _add(self, lo: int, hi: int) -> None:
-        """Add rows `lo` to `hi` of the ring to their blocks: several whole blocks at once, or a part of one."""
-        while lo < hi:
-            block, into = divmod(lo, self._size)
-            count = 1 if into else max(min(hi - lo, self._centroids.chunk) // self._size, 1)
-            stop = min(hi, (block + count) * self._size)
-            self._blocks[block : block + count] += self._centroids.tables(self._window.ring[lo:stop], count)
-            lo = stop
+    def _sum(self, first: int, stop: int, held: list[slice]) -> None:
+        """Sum a range of blocks afresh, over the rows that are `held`."""
+        self._blocks[first:stop] = 0
+        for span in held:
+            lo, hi = max(span.start, first * self._size), min(span.stop, stop * self._size)
+            while lo < hi:  # Several whole blocks at once, or a part of one.
+                block, into = divmod(lo, self._size)
+                count = 1 if into else min((hi - lo) // self._size, self._run) or 1
+                rows = self._window.ring[lo : min(hi, (block + count) * self._size)]
+                blocks = self._blocks[block : block + count]
+                blocks += self._centroids.tables(rows, count)
+                lo += len(rows)
