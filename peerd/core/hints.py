@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from peerd.core.rebuild.recipe import sample_size
 from peerd.core.settings import Settings
 from peerd.model import Model, Terms
 from peerd.numerics.window import Window
@@ -59,6 +60,26 @@ def noisy(settings: Settings, name: str, model: Model | None, window: Window) ->
         f"The {name} monitor's ε ({model.epsilon:.3g}) is below this window's noise ({noise:.3g}), so reports flow "
         "even on steady data. Raise window or tolerance."
     ]
+
+
+def sampled(settings: Settings, model: Model | None) -> list[str]:
+    """For the root, whose `refine` and `sample` make the model."""
+    if model is None or settings.refine or len(model.ids) < 2:
+        return []
+    size = sample_size(settings, model.terms.k, uniform=True)
+    noise = model.radius * math.sqrt(len(model.ids) / size)
+    if noise <= model.epsilon or size >= model.points:
+        return []
+    return [
+        f"With refine at 0 a model is off by its sample's noise ({noise:.3g}), which is over ε ({model.epsilon:.3g}), "
+        "so one rebuild follows another. Raise sample or refine."
+    ]
+
+
+def expired(window: Window) -> list[str]:
+    if len(window) or not window.end:
+        return []
+    return ["All this peer's points have passed max_age. If that is so everywhere, the models are out of date."]
 
 
 def idle(name: str | None) -> list[str]:

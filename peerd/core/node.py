@@ -104,6 +104,8 @@ class Node:
                     for each in self._modelled
                     for hint in hints.noisy(settings, each.name, each.model, self.window)
                 ),
+                *hints.sampled(settings, None if position.parent else self._kmeans.model),
+                *hints.expired(self.window),
                 *hints.idle(position.idle),
                 *hints.overruled(settings.terms, position.terms, self._threshold.own, self._threshold.watch),
             ),

@@ -32,3 +32,17 @@ def test_a_long_idle_peer_is_named_everywhere_until_it_is_fed():
     net.feed(net.hosts[0], np.zeros((1, 2)))
     net.run(1)
     assert not any(view.hints for view in net.views())
+
+
+def test_a_window_that_max_age_has_emptied_is_pointed_out():
+    net, before = hints_after(lambda points: points, max_age=100.0)
+    net.run(100)
+    assert (before, "passed max_age" in " ".join(net.views()[1].hints)) == ("", True)
+
+
+def test_the_root_says_when_a_sample_alone_cannot_reach_epsilon():
+    for sample, hinted in ((50, True), (None, False)):
+        net = Cluster(1, refine=0, sample=sample)
+        net.fill(lambda _, count: np.random.default_rng(0).normal(size=(count, 2)))
+        net.run(3)
+        assert ("sample's noise" in " ".join(net.views()[0].hints)) == hinted

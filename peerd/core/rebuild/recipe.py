@@ -11,14 +11,15 @@ from peerd import limits
 from peerd.core.rebuild.course import reshaped
 from peerd.core.rebuild.questions import table_of
 from peerd.core.settings import Settings
-from peerd.model import Model, Reason, Terms, epsilon_for, inherit_ids
+from peerd.model import MAX_MAGNITUDE, Model, Reason, Terms, epsilon_for, inherit_ids
 from peerd.numerics import Floats, kmeans
 from peerd.numerics.assign import COUNT, DISTANCE, Centroids, moved, step_size, steps
 from peerd.wire.arrays import narrow
-from peerd.wire.messages import ModelMonitor, Question, SampleQuestion, SumsQuestion
+from peerd.wire.messages import ModelMonitor, Question, Sample, SampleQuestion, SumsQuestion
 
 CLOSE = 0.4  # Of ε. Lloyd steps go on until one is shorter than this...
 VERY_CLOSE = 0.02  # ...or than this, for a first model or on request.
+CELLS = 32  # Of a sample, for each centroid. A first model, or one on request, gets twice as many.
 UNIFORM_DRAWS = 256  # For each centroid. A model from a sample alone is then off by about a tenth of its radius.
 SPARE_WAVES = 8  # Beyond `refine`, while a step is longer than the radius. Each gains at least three digits.
 
@@ -68,9 +69,9 @@ class Outcome:
             builder=builder,
             built_at=wall,
             reason=reason,
-            misfit=min(misfit, 1e100),
+            misfit=min(misfit, MAX_MAGNITUDE),
             peers=self.peers,
-            points=round(self.table[:, COUNT].sum()),
+            points=min(round(self.table[:, COUNT].sum()), limits.MAX_COUNT),
             terms=terms,
             epsilon=epsilon_for(terms, self.centers, radii, shares),
             ids=ids,
@@ -99,7 +100,7 @@ def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Recipe:
             sample = yield from _sample(plan, settings, uniform=False)
             if sample is None:
                 return None
-            points, weights, _, _ = sample
+            points, weights = sample.points, sample.weights
             current = None if plan.start is None else centers
             work = 200 * len(points) * (k + 16) * (settings.dim + 4)
             centers = yield Job(work, partial(kmeans.search, points, weights, k, current, rng))
@@ -137,17 +138,19 @@ def summary(table: Floats) -> tuple[Floats, Floats]:
     return table[:, DISTANCE] / counts, counts / counts.sum()
 
 
-def _sample(
-    plan: Plan, settings: Settings, uniform: bool
-) -> Generator[Question | Job, Any, tuple[Floats, Floats, int, int] | None]:
-    k = plan.terms.k
-    size = max(UNIFORM_DRAWS * k, 1000) if uniform else max(32 * k, 128) * (2 if plan.thorough else 1)
-    size = min(settings.sample or size, limits.MAX_SAMPLE_VALUES // settings.dim)
+def sample_size(settings: Settings, k: int, uniform: bool, thorough: bool = False) -> int:
+    size = max(UNIFORM_DRAWS * k, 1000) if uniform else CELLS * max(k, 4) * (2 if thorough else 1)
+    return min(settings.sample or size, limits.MAX_SAMPLE_VALUES // settings.dim)
+
+
+def _sample(plan: Plan, settings: Settings, uniform: bool) -> Generator[Question | Job, Any, Sample | None]:
+    """In float64, however it travelled. None if no window holds a point."""
+    size = sample_size(settings, plan.terms.k, uniform, plan.thorough)
     tolerance = plan.epsilon * (0.1 if plan.routine else 1e-4)
     _, sample = yield SampleQuestion(plan.monitor, size, plan.points, uniform, tolerance)
     if sample is None or not len(sample.points):
         return None
-    return sample.points.astype(float), sample.weights.astype(float), sample.peers, sample.version
+    return Sample(sample.peers, sample.version, sample.points.astype(float), sample.weights.astype(float))
 
 
 def _from_sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Recipe:
@@ -155,11 +158,11 @@ def _from_sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Re
     sample = yield from _sample(plan, settings, uniform=True)
     if sample is None:
         return None
-    points, weights, peers, version = sample
+    points, weights = sample.points, sample.weights
 
     def run() -> Outcome:
         centers = kmeans.seed(points, weights, plan.terms.k, plan.start, rng)
-        return Outcome(centers, Centroids(centers).sums(points, weights), peers, version, None, True)
+        return Outcome(centers, Centroids(centers).sums(points, weights), sample.peers, sample.version, None, True)
 
     outcome: Outcome = yield Job(20 * len(points) * (plan.terms.k + 16) * (settings.dim + 4), run)
     return outcome
