@@ -19,7 +19,7 @@ from peerd.clustree.layout import MEAN, WEIGHT, Effort, Features, as_features
 from peerd.clustree.tree import ClusTree
 from peerd.errors import PeerdError
 from peerd.limits import MAX_WINDOW_VALUES, MIB
-from peerd.numerics.assign import middle, squared_norms
+from peerd.numerics.distances import middle, squared_norms
 from peerd.numerics.sampling import importance
 
 MAX_BLOCKS = 64  # Few enough to look through at every `put`.

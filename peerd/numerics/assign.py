@@ -8,9 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from peerd.numerics import Floats, Indices, Rows
-from peerd.numerics.distances import chunk_rows, chunks
-from peerd.numerics.distances import middle as middle
-from peerd.numerics.distances import squared_norms as squared_norms
+from peerd.numerics.distances import chunk_rows, chunks, squared_norms
 from peerd.numerics.labels import Labeller
 
 FEW_VALUES = 1 << 12  # On fewer, the number of NumPy calls counts for more than their arithmetic.

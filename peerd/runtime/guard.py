@@ -18,19 +18,11 @@ from aiohttp.typedefs import Handler
 from peerd import limits
 from peerd.errors import ConfigError
 from peerd.runtime.address import Address, as_ip
+from peerd.runtime.answers import Refusal
 
 OPEN_ROUTES = ("/healthz", "/readyz")
 PRIVATE_SUFFIXES = (".svc", ".cluster.local", ".internal")  # No stranger can register a name under these.
 BUSY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\nThis peer has too many HTTP connections.\n"
-
-
-class Refusal(Exception):
-    """Raised by a route to answer `{"error": reason}`."""
-
-    def __init__(self, status: int, reason: str, headers: dict[str, str] | None = None) -> None:
-        super().__init__(reason)
-        self.status = status
-        self.headers = headers
 
 
 class Guard:

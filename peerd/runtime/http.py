@@ -12,12 +12,13 @@ from aiohttp.typedefs import Handler
 
 from peerd import limits
 from peerd.errors import ConfigError, PeerdError
-from peerd.runtime import dashboard, routes
+from peerd.runtime import bodies, dashboard, routes
+from peerd.runtime.answers import Refusal, answer
 from peerd.runtime.dashboard.plot import Plotter
-from peerd.runtime.guard import Guard, Refusal
+from peerd.runtime.guard import Guard
 from peerd.runtime.service import SERVICE, Service
 
-ROUTES = (routes.routes, dashboard.routes)
+ROUTES = (routes.routes, bodies.routes, dashboard.routes)
 
 SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
 KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.
@@ -75,7 +76,7 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except web.HTTPNotFound:
         paths = sorted(resource.canonical for resource in request.app.router.resources())
         refusal = Refusal(404, f"there is no such route; try {', '.join(paths)}")
-    response = routes.answer({"error": str(refusal)}, refusal.status)
+    response = answer({"error": str(refusal)}, refusal.status)
     response.headers.update(refusal.headers or {})
     return response
 

@@ -6,9 +6,8 @@ from pathlib import Path
 from aiohttp import web
 
 from peerd import limits
+from peerd.runtime.answers import Refusal, answer, whole_number
 from peerd.runtime.dashboard.plot import Plotter
-from peerd.runtime.guard import Refusal
-from peerd.runtime.routes import answer, whole_number
 from peerd.runtime.service import SERVICE
 
 EVENTS = 40

@@ -9,7 +9,8 @@ import numpy as np
 from peerd import limits
 from peerd.model import Model
 from peerd.numerics import Floats
-from peerd.numerics.assign import Centroids, middle, squared_norms
+from peerd.numerics.assign import Centroids
+from peerd.numerics.distances import middle, squared_norms
 from peerd.numerics.window import Window
 from peerd.runtime.microclusters import Microclusterer
 from peerd.runtime.service import Service
@@ -74,8 +75,8 @@ def _spread_over(window: Window) -> Floats:
     stretches = np.arange(window.start // step, -(-window.end // step))
     # The same place in each stretch would show only some of several sources that take turns.
     positions = stretches * step + (stretches * GOLDEN % 1 * step).astype(int)
-    points: Floats = window.ring[positions[(positions >= window.start) & (positions < window.end)] % window.capacity]
-    return points
+    held = positions[(positions >= window.start) & (positions < window.end)]
+    return window.ring.take(held % window.capacity, axis=0).astype(float)
 
 
 def _plot(points: Floats, axes: Floats, model: Model | None, tree: Microclusterer | None) -> dict[str, Any]:
