@@ -1,5 +1,6 @@
 """`peerd feed`: files, standard input or generated clusters into a peer's ingest socket."""
 
+import gc
 import itertools
 import json
 import signal
@@ -78,6 +79,7 @@ def command(
     markers = tuple(value for item in _items(missing) if (value := number(item)) is not None)
     reading = replace(reading, fields=_items(fields), missing=markers)
 
+    gc.freeze()  # Searching the libraries for garbage at exit would add a tenth to a short run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(_connect(to, read_token(token_file) if token_file else None, wait)) as sender:
         feeder = Feeder(sender)
@@ -171,7 +173,7 @@ def _progress(text: str) -> None:
 def _items(values: tuple[str, ...]) -> tuple[str, ...]:
     if not values:
         return ()
-    from peerd.config.values import items  # It loads pydantic, which takes as long as reading 10 MB.
+    from peerd.config.values import items  # It loads pydantic, which would add half to every start.
 
     try:
         return tuple(item for value in values for item in items(value))

@@ -8,7 +8,7 @@ MARKERS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
 SPACES = " "  # As a separator, any run of spaces and tabs.
 
 MAYBE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # Three decimals, or in the thousands?
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019 ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019 ])\d{3}(?:\1\d{3})*((?!\1)[.,]\d*)?")  # The mark; a fraction.
 _NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
 
 
@@ -47,8 +47,8 @@ def formatted_number(cell: str, decimal: str, marks: str) -> float | None:
 
     >>> [formatted_number(cell, ",", ",") for cell in ("1.234,5", "1.234", "1.5", "(2,5)", "1 234-")]
     [1234.5, 1234.0, None, -2.5, -1234.0]
-    >>> [formatted_number(cell, ",", ".,") for cell in ("1.5", "1.234")]
-    [1.5, None]
+    >>> [formatted_number(cell, ",", ".,") for cell in ("1.5", "1.234", "1.234,5")]
+    [1.5, None, 1234.5]
     """
     cell = _normal(cell).strip()
     if cell.endswith((")", "-")) and (match := _NEGATIVE.fullmatch(cell)):
@@ -56,7 +56,7 @@ def formatted_number(cell: str, decimal: str, marks: str) -> float | None:
     if (value := number(cell, decimal)) is not None:
         return value
     if match := _GROUPED.fullmatch(cell):
-        if match[1] in marks:
+        if match[1] in marks and not match[2]:
             return None
         cell = cell.replace(match[1], "")
     for mark in marks:

@@ -1,7 +1,6 @@
 """A chunk of lines as an array of bytes, so that a question is put to all of them in one step.
 
-A mask has a flag for each byte. Work on masks costs a fiftieth of a nanosecond a byte, and work on places some
-nanoseconds each, so places are only listed where a mask will not do.
+A mask has a flag for each byte, and costs next to nothing. A list of places is dear, so it is made only where needed.
 """
 
 import numpy as np
@@ -13,7 +12,10 @@ Places = NDArray[np.intp]
 
 NEWLINE, TAB, SPACE, COMMA, POINT, PLUS, MINUS, QUOTE = b'\n\t ,.+-"'
 LOWER = 0x20  # With this bit set, E is e and [ is {.
-_ROOM_BYTES = 1 << 22
+
+# glibc returns free memory to the system once it has twice as much as the largest block that was ever freed. Without
+# this block, which is never touched, each chunk's arrays would be paged in afresh, and reading would take 70% longer.
+np.empty(1 << 22, np.uint8)
 
 
 class Chunk:
@@ -49,8 +51,3 @@ class Chunk:
 def put(data: Bytes, where: Mask, byte: int) -> None:
     """`data[where] = byte` without a branch for each byte, which is ten times as fast."""
     data ^= (data ^ byte) * where.view(np.uint8)
-
-
-# glibc gives freed memory back to the system once there is twice as much as the largest block that it has seen freed.
-# Without this block, which is never touched, each chunk's arrays would be paged in afresh, at a third of its time.
-np.empty(_ROOM_BYTES, np.uint8)

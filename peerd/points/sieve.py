@@ -77,15 +77,18 @@ class _Sieve(Chunk):
 
 
 class _TableSieve(_Sieve):
+    """`_parting` marks every separator and line end, and `_breaks` only the byte that ends each cell."""
+
     def __init__(self, text: bytes, table: Table) -> None:
         super().__init__(text)
         self._table = table
         data = self.data
         if table.separator == SPACES:
             self._parting = data <= SPACE
-            self._breaks = self._parting & ~np.roll(self._parting, 1)  # The byte after each cell.
+            self._breaks = self._parting & ~np.roll(self._parting, 1)
             # Which other bytes are white space is for `str.split` to say.
-            self.drop((((data < SPACE) & (data != TAB) & ~self.newlines) | (data >= 0x80)).nonzero()[0])
+            controls = (data < SPACE) & (data != TAB) & ~self.newlines
+            self.drop((controls | (data >= 0x80)).nonzero()[0])
         else:
             self._parting = self._breaks = self.newlines | (data == ord(table.separator))
         if QUOTE in text:
@@ -96,9 +99,7 @@ class _TableSieve(_Sieve):
         """The fields' cells, in the order of their columns."""
         table, width = self._table, len(self._table.columns)
         self._respell()
-        wrong = _no_numerals(self.out)
-        wrong[0] |= self._breaks[0]
-        wrong[1:] |= self._breaks[1:] & (self._breaks[:-1] | (self.out[:-1] == MINUS))  # An empty cell, or a dash.
+        wrong = self._wrong()
         if width == table.width:
             self.odd |= self._widths != width
         else:
@@ -112,6 +113,7 @@ class _TableSieve(_Sieve):
         if values is not None:
             return _with_gaps(values, gaps, np.nan).reshape(-1, width)
         values = _as_floats(self.out)
+        # A NaN among these is no missing value: its line is read again by itself.
         unread = np.isnan(_with_gaps(values, gaps, 0)).reshape(-1, width).any(axis=1)
         self.odd[~self.odd] = unread
         return _with_gaps(values, gaps, np.nan).reshape(-1, width)[~unread]
@@ -157,8 +159,15 @@ class _TableSieve(_Sieve):
                 put(out, data == POINT, _LETTER)
             put(out, data == COMMA, POINT if table.decimal == "," else _LETTER)
             put(out, self._breaks, COMMA)
-        if PLUS in self.text:
+        if PLUS in self.text:  # At a cell's start, and before a digit.
             put(out, (data == PLUS) & np.roll(self._parting, 1) & np.roll(data - ord("0") < 10, -1), SPACE)
+
+    def _wrong(self) -> Mask:
+        """A byte, at least, of each cell that is text, empty or a dash."""
+        wrong, breaks = _no_numerals(self.out), self._breaks
+        wrong[0] |= breaks[0]
+        wrong[1:] |= breaks[1:] & (breaks[:-1] | (self.out[:-1] == MINUS))
+        return wrong
 
     def _wanted(self) -> Mask:
         """The bytes of the fields' cells, in the lines that have the table's shape."""
@@ -177,22 +186,23 @@ class _TableSieve(_Sieve):
 
         Any other such cell makes its line odd.
         """
-        if len(wrong):
-            wrong = wrong[~self.odd[self.ends.searchsorted(wrong)]]
+        wrong = wrong[~self.odd[self.ends.searchsorted(wrong)]]
         if not len(wrong):
             return wrong
         cells = self._bounds.searchsorted(wrong, "right") - 1
         distinct = starts_of_runs(cells)
         cells, lines = cells[distinct], self.ends.searchsorted(wrong[distinct])
+
+        picked = sorted(self._table.columns)
         words = self.slices(self._bounds[cells], self._bounds[cells + 1] - 1)
-        markers = {word: _is_gap(word) for word in set(words)}
-        self.odd[lines[~np.array([markers[word] for word in words])]] = True
-        self.odd[np.bincount(lines, minlength=len(self.odd)) == len(self._table.columns)] = True  # It may be blank.
+        markers = set(filter(_is_gap, set(words)))
+        self.odd[lines[[word not in markers for word in words]]] = True
+        self.odd |= np.bincount(lines, minlength=len(self.odd)) == len(picked)  # A line of only gaps may be blank.
         cells, lines = cells[~self.odd[lines]], lines[~self.odd[lines]]
+
         put(self.out, self.within(self._bounds[np.column_stack((cells, cells + 1))]), SPACE)
         rows = lines - self.odd.nonzero()[0].searchsorted(lines)
-        columns = np.searchsorted(sorted(self._table.columns), cells - self._firsts[lines])
-        places: Places = rows * len(self._table.columns) + columns
+        places: Places = rows * len(picked) + np.searchsorted(picked, cells - self._firsts[lines])
         return places
 
 
