@@ -188,7 +188,7 @@ class _TableSieve(_Sieve):
         """
         wrong = wrong[~self.odd[self.ends.searchsorted(wrong)]]
         if not len(wrong):
-            return wrong
+            return np.empty(0, np.intp)
         cells = self._bounds.searchsorted(wrong, "right") - 1
         distinct = starts_of_runs(cells)
         cells, lines = cells[distinct], self.ends.searchsorted(wrong[distinct])
