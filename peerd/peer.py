@@ -34,7 +34,6 @@ from peerd.runtime.ingest import IngestServer
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters import Horizon, Microclusterer
 from peerd.runtime.notices import Notice
-from peerd.runtime.predict import Predictor
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
 from peerd.runtime.threads import in_thread
@@ -116,9 +115,9 @@ class Peer:
 
     def predict(self, points: Any) -> Prediction:
         service = self._service
-        predictor = Predictor(service.driver.snapshot(), service.scale)
+        predictor = service.predictor()
         ids, distances = predictor.predict(arrays.check(service.schema, points))
-        return {"version": predictor.version, "ids": ids, "distances": distances}
+        return {"version": predictor.model.version, "ids": ids, "distances": distances}
 
     async def rebuild(self) -> Status:
         """Has the root rebuild now, and returns once the new models are here."""

@@ -13,7 +13,6 @@ from peerd.points import upload
 from peerd.points.batch import Batch
 from peerd.points.stream import Stream
 from peerd.runtime.answers import Refusal, answer
-from peerd.runtime.predict import Predictor
 from peerd.runtime.service import KMEANS_OFF, SERVICE
 from peerd.runtime.threads import in_thread
 
@@ -34,15 +33,14 @@ async def post_points(request: web.Request) -> web.Response:
 @routes.post("/predict")
 async def post_predict(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
-    snapshot = await service.modelled()
-    if snapshot.kmeans is None:
+    if "kmeans" not in service.driver.node.models and (await service.modelled()).kmeans is None:
         raise Refusal(404, KMEANS_OFF)
     too_many = Refusal(
         413, f"a request may hold {limits.MAX_BODY_BYTES} bytes and {limits.MAX_PREDICTIONS} records to predict"
     )
     if (request.content_length or 0) > limits.MAX_BODY_BYTES:
         raise too_many
-    predictor = Predictor(snapshot, service.scale)
+    predictor = service.predictor()
     stream = Stream(service.schema, service.settings.window, body=True)
     # Encoded a batch at a time, so that no step is long.
     ids: list[bytes] = []
@@ -58,7 +56,8 @@ async def post_predict(request: web.Request) -> web.Response:
         distances.append(found[1])
     if stream.failure:
         raise Refusal(422, stream.failure)
-    body = b'{"version":%d,"ids":[%b],"distances":[%b]}\n' % (predictor.version, b",".join(ids), b",".join(distances))
+    parts = predictor.model.version, b",".join(ids), b",".join(distances)
+    body = b'{"version":%d,"ids":[%b],"distances":[%b]}\n' % parts
     return web.Response(body=body, content_type="application/json")
 
 

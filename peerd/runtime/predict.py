@@ -7,22 +7,18 @@ import orjson
 from numpy.typing import NDArray
 
 from peerd import limits
-from peerd.core.snapshot import Snapshot
-from peerd.errors import PeerdError
+from peerd.model import Model
 from peerd.numerics import Floats
 from peerd.numerics.assign import Centroids
 from peerd.points.batch import Batch
-from peerd.runtime.service import KMEANS_OFF
 
 
 class Predictor:
-    def __init__(self, snapshot: Snapshot, scale: Floats) -> None:
-        if snapshot.kmeans is None:
-            raise PeerdError(KMEANS_OFF)
-        if (model := snapshot.kmeans.model) is None:
-            raise PeerdError("there is no model yet; send some points first")
-        self.version = model.version
-        self.inline_points = max(limits.INLINE_WORK // model.centers.size, 1)  # More would hold the event loop.
+    def __init__(self, model: Model, scale: Floats) -> None:
+        self.model = model
+        k, dim = model.centers.shape
+        # More would hold the event loop. A step in float32 and in bulk takes an eighth of the usual time.
+        self.inline_points = max(8 * limits.INLINE_WORK // ((k + 16) * (dim + 16)), 1)
         self._ids = np.array(model.ids)
         self._centroids = Centroids(model.centers)
         self._scale = None if (scale == 1).all() else scale

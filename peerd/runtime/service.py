@@ -26,6 +26,7 @@ from peerd.runtime.events import Events
 from peerd.runtime.history import History
 from peerd.runtime.microclusters import Horizon, Microclusterer, check_horizon
 from peerd.runtime.notices import no_link
+from peerd.runtime.predict import Predictor
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.wire.messages import Entry
 
@@ -50,6 +51,7 @@ class Service:
     accepted: int = 0
     rejected: int = 0
     rejected_by_field: Counter[str] = field(default_factory=Counter)
+    _predictor: Predictor | None = None
 
     def take(self, batch: Batch, stream: Hashable = None) -> None:
         """Every point enters here. It is in the window on return."""
@@ -105,6 +107,16 @@ class Service:
             if built or not snapshot.points or time.monotonic() >= deadline:
                 return snapshot
             await asyncio.sleep(FIRST_MODEL_SECONDS / 100)
+
+    def predictor(self) -> Predictor:
+        """For the present model. A snapshot, or a new predictor, would take longer than predicting a few points."""
+        self.driver.check_running()
+        if (model := self.driver.node.models.get("kmeans")) is None:
+            off = self.driver.snapshot().kmeans is None
+            raise PeerdError(KMEANS_OFF if off else "there is no model yet; send some points first")
+        if self._predictor is None or self._predictor.model is not model:
+            self._predictor = Predictor(model, self.scale)
+        return self._predictor
 
     async def rebuild(self) -> Status:
         if not await self.ask(AskRebuild):

@@ -76,7 +76,7 @@ def _spread_over(window: Window) -> Floats:
     # The same place in each stretch would show only some of several sources that take turns.
     positions = stretches * step + (stretches * GOLDEN % 1 * step).astype(int)
     held = positions[(positions >= window.start) & (positions < window.end)]
-    return window.ring.take(held % window.capacity, axis=0).astype(float)
+    return np.asarray(window.ring[held % window.capacity], dtype=np.float64)
 
 
 def _plot(points: Floats, axes: Floats, model: Model | None, tree: Microclusterer | None) -> dict[str, Any]:
