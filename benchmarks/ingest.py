@@ -1,7 +1,8 @@
 """Points a second through each way into a real peer, beside a rival fed the same bytes in the same run.
 
 A figure is the best of three timings, from the first byte to the receipt. With `--cpu` it counts the processor time of
-the receiver instead, which a busy machine disturbs less. `benchmarks.crowd` has many senders at once.
+the receiver instead, which a busy machine disturbs less. The sender keeps to one core and the receiver to another, or
+figures would swing by half with the scheduler's choice. `benchmarks.crowd` has many senders at once.
 """
 
 import argparse
@@ -24,13 +25,15 @@ import numpy as np
 import psutil
 
 import peerd
+from benchmarks.tables import bold, row, table
 from peerd.points.generate import Clusters
 from tests.peers import PeerProcess, wait_for
 
 SHAPES = [(2, 8), (16, 16), (54, 7), (384, 32)]
 BATCH_ROWS = [1024, 4096, 16384, 65536]
-LARGE_WINDOW_VALUES = 1 << 22
+LARGE_WINDOW_VALUES = 1 << 25  # One windowful takes about as long as a timing of the rival.
 SECONDS = 0.12
+SENDER, RECEIVER = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 ONE_THREAD = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -57,8 +60,8 @@ def encode(form, points):
     if form == "msgpack":
         return b"".join(map(msgpack.packb, rows))
     if form == "objects":
-        rows = [{f"x{index}": value for index, value in enumerate(row)} for row in rows]
-    return "".join((",".join(map(str, row)) if form == "csv" else json.dumps(row)) + "\n" for row in rows).encode()
+        rows = [{f"x{index}": value for index, value in enumerate(each)} for each in rows]
+    return "".join((",".join(map(str, each)) if form == "csv" else json.dumps(each)) + "\n" for each in rows).encode()
 
 
 def spoil(data):
@@ -96,6 +99,23 @@ def cpu_seconds(pid):
     return sum(psutil.Process(pid).cpu_times()[:2])
 
 
+@contextmanager
+def on_core(core):
+    """Processes that start meanwhile stay there."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+@contextmanager
+def receiving_peer(**settings):
+    with on_core(RECEIVER), running_peer(**settings) as peer, on_core(SENDER):
+        yield peer
+
+
 class Bench:
     def __init__(self, rival, cpu):
         self.rival = rival.pid
@@ -128,7 +148,7 @@ class Bench:
         batch = max(sizes, key=lambda size: rival(frame(points[:size]), 1, form="binary", batch=size))
         data = frame(points[:batch])
         fitting = rival(data, form="binary", batch=batch)
-        with running_peer(dim=dim, k=k) as peer:
+        with receiving_peer(dim=dim, k=k) as peer:
             ours = partial(self.rate, peer.process.pid)
             raw = ours(partial(through_socket, peer.ingest, data))
             yield "Binary batches / `partial_fit`", 3, raw, fitting
@@ -162,6 +182,9 @@ class Bench:
             for name, query in [("ids only", ""), ("ids and distances", "&distances")]:
                 theirs = predict(self.rival, self.rival_http, f"?dim={dim}&k={k}{query}")
                 yield f"`POST /predict` / `KMeans.predict`, {name}", 2, answered, theirs
+            predict = partial(self.predictions, points[:1])
+            theirs = predict(self.rival, self.rival_http, f"?dim={dim}&k={k}")
+            yield "The same, one point a request, ids only", 2, predict(peer.process.pid, peer.http, ""), theirs
 
     def predictions(self, points, pid, address, query):
         body = [frame(points)]
@@ -174,7 +197,7 @@ class Bench:
     def assigned(self, dim, k, data, batch):
         """Statistics catch up after the receipt, so each windowful is timed in processor time until the peer rests."""
         repeats = max(1, LARGE_WINDOW_VALUES // dim // batch)
-        with running_peer(dim=dim, k=k, window=repeats * batch) as peer:
+        with receiving_peer(dim=dim, k=k, window=repeats * batch) as peer:
             through_socket(peer.ingest, data, repeats)
             wait_for(lambda: peer.get("/centroids")["points"] == repeats * batch)
             began = at_rest(peer.process.pid)
@@ -202,21 +225,22 @@ def main():
     parser.add_argument("--dim", type=int, choices=[dim for dim, _ in SHAPES], help="only this shape")
     arguments = parser.parse_args()
     shapes = [shape for shape in SHAPES if arguments.dim in (None, shape[0])]
-    table = {}
+    cells = {}
     command = [sys.executable, "-m", "benchmarks.ingest_rivals"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=ONE_THREAD) as rival:
+    start = partial(subprocess.Popen, command, stdout=subprocess.PIPE, text=True, env=ONE_THREAD)
+    with on_core(RECEIVER), start() as rival, on_core(SENDER):
         try:
             bench = Bench(rival, arguments.cpu)
             for shape in shapes:
                 for name, target, ours, theirs in bench.shape(*shape):
-                    table.setdefault(f"{name} | {target}×", []).append(f"{ours / theirs:.2f}× ({short(ours)})")
+                    cell = f"{ours / theirs:.2f}× ({short(ours)})"
+                    cells.setdefault(name, [f"{target}×"]).append(bold(cell, ours / theirs < target))
         finally:
             rival.kill()
     print("Ratio to the rival, and peerd's points a second, at (dimensions, k).\n")
-    print("| peerd / rival | Target |", " | ".join(map(str, shapes)), "|")
-    print("| --- " * (len(shapes) + 2) + "|")
-    for name, cells in table.items():
-        print("|", name, "|", " | ".join(cells), "|")
+    table("peerd / rival", "Target", *shapes)
+    for name, figures in cells.items():
+        row(name, *figures)
 
 
 if __name__ == "__main__":

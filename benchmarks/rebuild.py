@@ -9,12 +9,14 @@ import subprocess
 import time
 import tracemalloc
 from contextlib import suppress
+from functools import partial
 
 import psutil
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from benchmarks.ingest import SHAPES
+from benchmarks.tables import bold, row, table
 from peerd.points.generate import Clusters
 from tests.core.harness import Cluster, cost
 from tests.peers import PEERD
@@ -34,35 +36,45 @@ def first_model(dim, k, window):
     return net, time.process_time() - began
 
 
+def central(points, k):
+    began = time.process_time()
+    return KMeans(k, n_init=10, random_state=0).fit(points).inertia_, time.process_time() - began
+
+
+def quickest(work, *arguments):
+    """The best of three timings. `work` returns a result and its seconds."""
+    return min((work(*arguments) for _ in range(3)), key=lambda outcome: outcome[1])
+
+
 def against_central():
-    print(
-        "| (dimensions, k) | Window | peerd | `KMeans(n_init=10)` | Times faster | Cost ratio |\n" + "| --- " * 6 + "|"
-    )
+    table("(dimensions, k)", "Window", "peerd", "`KMeans(n_init=10)`", "Times faster", "Cost ratio")
     for window in (2000, 20_000):
         for dim, k in SHAPES if window == 2000 else SHAPES[:3]:
-            net, ours = first_model(dim, k, window)
-            points, began = net.points(), time.process_time()
-            central = KMeans(k, n_init=10, random_state=0).fit(points)
-            theirs, ratio = time.process_time() - began, cost(points, net.model().centers) / central.inertia_
-            print(f"| {dim, k} | {window:,} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f} | {ratio:.3f} |")
+            net, ours = quickest(first_model, dim, k, window)
+            least, theirs = quickest(central, points := net.points(), k)
+            ratio = cost(points, net.model().centers) / least
+            figures = bold(f"{theirs / ours:.1f}", theirs < 2 * ours), bold(f"{ratio:.3f}", ratio > 1.02)
+            row((dim, k), f"{window:,}", f"{ours:.3f} s", f"{theirs:.3f} s", *figures)
 
 
 def growth():
     def measure(**sizes):
-        seconds = first_model(**sizes)[1]
+        seconds = quickest(partial(first_model, **sizes))[1]
         tracemalloc.start()
         first_model(**sizes)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return seconds, peak
 
-    print("\n| Ten times the | Time | Peak memory |\n| --- | --- | --- |")
+    def compare(name, usual, larger):
+        row(name, *(f"{after / before:.1f}×" for before, after in zip(usual, larger, strict=True)))
+
+    print()
+    table("Ten times the", "Time", "Peak memory")
     usual = measure(**USUAL)
     for name, size in USUAL.items():
-        larger = measure(**USUAL | {name: 10 * size})
-        print(f"| {name}, from {size:,} | {larger[0] / usual[0]:.1f}× | {larger[1] / usual[1]:.1f}× |")
-    few, many = demo(10), demo(100)
-    print(f"| real peers in `peerd demo --json`, from 10 | {many[0] / few[0]:.1f}× | {many[1] / few[1]:.1f}× |")
+        compare(f"{name}, from {size:,}", usual, measure(**USUAL | {name: 10 * size}))
+    compare("real peers in `peerd demo --json`, from 10", demo(10), demo(100))
 
 
 def demo(peers):

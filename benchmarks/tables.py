@@ -8,3 +8,8 @@ def table(*header):
 
 def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def bold(cell, missed):
+    """Figures that miss their target stand out."""
+    return f"**{cell}**" if missed else cell
