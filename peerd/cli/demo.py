@@ -11,9 +11,9 @@ import click
 
 from peerd import limits
 from peerd.cli import render
-from peerd.cli.files import FILE, file_options, read_files
+from peerd.cli.files import FILE, file_options, read_files, read_rate
 from peerd.cli.options import setting_options
-from peerd.cli.replaying import check_standardize, progress_bars, read_rate, standardize_option
+from peerd.cli.replaying import check_standardize, progress_bars, standardize_option
 from peerd.config import Config
 from peerd.config.options import DemoOptions
 from peerd.demo import FREE_PORT, STEP_SECONDS, Demo, Site

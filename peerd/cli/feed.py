@@ -7,19 +7,21 @@ import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import click
 
-from peerd.cli.files import FILE, file_options, warn
+from peerd.cli.files import FILE, file_options, read_rate, warn
 from peerd.client import INGEST, Sender, UnreachableError
 from peerd.errors import ConfigError, PeerdError
 from peerd.points import Rows
-from peerd.points.cells import number
 from peerd.points.files import PointFile, ReadOptions
 from peerd.points.generate import Clusters
+from peerd.points.lists import items, markers
 from peerd.points.schema import listing, locate_surely
 from peerd.points.source import STDIN
 from peerd.points.tokens import read_token
@@ -32,7 +34,7 @@ _CONFIRM_SECONDS = 0.2  # If the peer goes away, the fate of this much of the st
 @click.command("feed")
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=FILE)
 @click.option("--to", default=INGEST, show_default=True, metavar="HOST:PORT", help="The ingest socket, or unix:PATH.")
-@click.option("--rate", type=float, metavar="ROWS", help="Rows a second. Default: all at once.")
+@click.option("--rate", callback=partial(read_rate, 1e12), metavar="ROWS", help="Rows a second. Default: all at once.")
 @click.option("--fields", multiple=True, metavar="NAME,...", help="Pick columns by name. Default: the peer's fields.")
 @click.option("--missing", multiple=True, metavar="X,...", help='Further values that mean "no reading".')
 @click.option("--token-file", envvar="PEERD_TOKEN_FILE", metavar="FILE", help="The peer's token.")
@@ -65,8 +67,6 @@ def command(
     Tables with any usual separator and decimal mark, JSON Lines and JSON arrays are read, gzipped or not. Columns are
     matched to the peer's fields by name. Rows that are no whole point are skipped and counted.
     """
-    if rate is not None and not 1e-6 <= rate <= 1e12:
-        raise click.UsageError("--rate takes a number of rows a second above 0.")
     if period != 0 and not period >= 1e-3:
         raise click.UsageError("--period takes a number of seconds, or 0 for no shifts.")
     if generate and paths:
@@ -75,9 +75,9 @@ def command(
         raise click.UsageError("--count goes with --generate.")
     if not generate and not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("Give a file, pipe rows in, or use --generate.")
-    # Text is never a reading, so only markers that are numbers need to be known.
-    markers = tuple(value for item in _items(missing) if (value := number(item)) is not None)
-    reading = replace(reading, fields=_items(fields), missing=markers)
+    reading = replace(
+        reading, fields=_listed("--fields", items, fields), missing=_listed("--missing", markers, missing)
+    )
 
     gc.freeze()  # Searching the libraries for garbage at exit would add a tenth to a short run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -170,15 +170,11 @@ def _progress(text: str) -> None:
         click.echo(f"\r\x1b[K{text}", err=True, nl=False)
 
 
-def _items(values: tuple[str, ...]) -> tuple[str, ...]:
-    if not values:
-        return ()
-    from peerd.config.values import items  # It loads pydantic, which would add half to every start.
-
+def _listed(option: str, read: Callable[[str], Iterable[Any]], values: tuple[str, ...]) -> tuple[Any, ...]:
     try:
-        return tuple(item for value in values for item in items(value))
+        return tuple(item for value in values for item in read(value))
     except ValueError as error:
-        raise ConfigError(str(error)) from error
+        raise ConfigError(f"{option}: {error}") from error
 
 
 def _connect(address: str, token: str | None, wait: float) -> Sender:

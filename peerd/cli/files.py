@@ -2,7 +2,9 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -41,6 +43,15 @@ def file_options(callback: Callable[..., None]) -> Callable[..., None]:
         callback(reading=ReadOptions(columns=positions, separator=separator, decimal=decimal), **arguments)
 
     return gather
+
+
+def read_rate(most: float, context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError, ArithmeticError):
+        if 1e-6 <= (rate := float(Fraction(text) if "/" in text else text)) <= most:
+            return rate
+    raise click.BadParameter(f"{text!r} is not rows a second from 1e-06 to {most:g}; write it like 200, 0.5 or 1/60")
 
 
 def read_files(paths: Sequence[str], reading: ReadOptions, options: "ModelOptions") -> Iterator[tuple[PointFile, Rows]]:

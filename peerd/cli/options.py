@@ -15,7 +15,7 @@ import click
 
 from peerd.config import sources
 from peerd.config.options import ModelOptions
-from peerd.config.values import items
+from peerd.points.lists import items
 
 Callback = Callable[..., None]
 

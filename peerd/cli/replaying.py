@@ -2,28 +2,18 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from fractions import Fraction
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import click
 
-from peerd.cli.files import read_files
+from peerd.cli.files import read_files, read_rate
 from peerd.config.options import ModelOptions
 from peerd.errors import ConfigError
 from peerd.numerics import Floats
 from peerd.points.files import ReadOptions
 
 BAR_STEPS = 1000
-
-
-def read_rate(most: float, context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    with suppress(ValueError, ArithmeticError):
-        if 1e-6 <= (rate := float(Fraction(text) if "/" in text else text)) <= most:
-            return rate
-    raise click.BadParameter(f"{text!r} is not rows a second from 1e-06 to {most:g}; write it like 200, 0.5 or 1/60")
 
 
 rate_option = click.option(

@@ -8,6 +8,7 @@ from typing import Any
 from peerd.config import values
 from peerd.config.options import Options, refuse_unknown
 from peerd.errors import ConfigError
+from peerd.points import lists
 from peerd.runtime.address import UNIX
 
 PREFIX = "PEERD_"
@@ -37,7 +38,7 @@ def _anchored(name: str, value: Any, directory: Path) -> Any:
     else:
         return value
     if isinstance(value, str) and value.startswith(prefix) and value.lower() not in (prefix, *values.NONE):
-        return f"{prefix}{directory / values.path(value.removeprefix(prefix))}"
+        return f"{prefix}{directory / lists.path(value.removeprefix(prefix))}"
     return value
 
 
