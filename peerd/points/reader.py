@@ -94,8 +94,7 @@ class Reader:
         lines = _first_lines(head) or [""]
         layout = find_layout(lines, () if options.columns else options.fields, separator, options.decimal, self.notes)
         if not layout.score and (layout.named is None or more):
-            advice = "; if it is JSON, remove what comes before its first bracket" if values else ""
-            raise InputError(f"no numbers were found in its first lines{advice}")
+            raise InputError("no numbers were found in its first lines")
         self.layout = layout
         fields, columns = pick_columns(layout, options.fields, options.columns)
         if layout.names and not any(name and number(name) is None for name in layout.names):

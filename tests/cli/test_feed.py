@@ -48,7 +48,6 @@ def test_columns_reach_the_right_fields(peer, tmp_path, header, arguments, mean)
         ("x,y\n1000,2\n", [], 1, "x is out of bounds"),
         ("", ["--separator", "ab"], 2, "--separator takes one character"),
         ("x,y\n-200,2\n", ["--missing", "x=-200"], 2, "--missing: 'x=-200' is not one number"),
-        ('```json\n[\n{"x": 1,\n"y": 2}\n]\n```\n', [], 1, "before its first bracket"),
         ("", ["--fields", "a"], 2, "the peer has 2 fields"),
         ("", ["--to", free_address(), "--wait", "0"], 1, "Is a peer running"),
     ],
