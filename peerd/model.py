@@ -14,6 +14,7 @@ from peerd.numerics.matching import match
 
 MAX_MAGNITUDE = 1e100  # Of any float that travels: above any sum of scaled values, and safe to square.
 LEAST_EPSILON = 1e-90  # For points that are all at the origin. Safe to square, and to divide by.
+SUM_ROUNDING = 1e-13  # Of the radius: well over what summing a window in float64 can be off.
 ROUNDING_MARGIN = 16  # How many times ε must exceed the centroids' rounding error.
 
 RuleName = Literal["rootward", "symmetric"]
@@ -82,12 +83,13 @@ class Model(Struct, frozen=True, array_like=True, eq=False):
 
 
 def epsilon_for(terms: Terms, centers: Floats, radii: Floats, shares: Floats) -> float:
-    """ε as the terms set it, but never under what rounding the centroids can cost."""
+    """ε as the terms set it, but never under what rounding the centroids and the sums can cost."""
     grains = np.spacing(np.abs(centers).max(axis=1)) * math.sqrt(centers.shape[1])
     # A cluster of identical points has an exact centroid, so one wild reading with its own cluster adds nothing here.
     rounding = math.sqrt(math.fsum(shares * np.minimum(grains, radii) ** 2))
-    wanted = terms.epsilon or terms.tolerance * math.fsum(radii * shares)
-    return min(max(wanted, ROUNDING_MARGIN * rounding, float(grains.min()), LEAST_EPSILON), MAX_MAGNITUDE)
+    radius = math.fsum(radii * shares)
+    least = max(ROUNDING_MARGIN * rounding, SUM_ROUNDING * radius, float(grains.min()), LEAST_EPSILON)
+    return min(max(terms.epsilon or terms.tolerance * radius, least), MAX_MAGNITUDE)
 
 
 def to_outbid(version: int) -> int:

@@ -98,3 +98,12 @@ def test_a_constant_field_and_peers_with_no_data(options):
         assert_finds(net, [[shift, 7.3], [shift + 30, 7.3]], 0.2)
         assert net.model().centers[:, 1] == pytest.approx(7.3, abs=1e-4)
         assert (net.model().peers, net.model().points) == (5, 2000)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_epsilon_under_the_rounding_of_sums_causes_no_storm(seed):
+    rng = np.random.default_rng(seed)
+    net = Cluster(2, seed, k=1, epsilon=1e-20)
+    net.fill(lambda _, count: rng.normal(size=(count, 2)))
+    net.settle(limit=30)
+    assert net.model("mean").epsilon < 1e-12
