@@ -7,9 +7,9 @@ import numpy as np
 
 from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.assign import Centroids
-from peerd.numerics.distances import chunks
+from peerd.numerics.distances import TRUSTED, chunks
 
-ROUNDS = 2  # Each round of seeds sees which points the seeds before left far away.
+ROUNDS = 3  # Each round of seeds sees which points the seeds before left far away.
 THINNED = 16  # Points a cell that are worth assigning. A larger window is thinned to this first.
 
 
@@ -42,13 +42,19 @@ def cells(points: Floats, weights: Floats, size: int, rng: np.random.Generator) 
     order = np.argsort(labels.astype(np.uint16), kind="stable")  # On short integers this is a radix sort.
     weights, labels, norms = weights[order], labels[order], distances[order] ** 2
     bounds = np.searchsorted(labels, np.arange(len(first) + 1))
-    offsets = points.take(order, axis=0)  # From their region's first seed, they keep their digits.
+    offsets = points.take(order, axis=0)
     offsets -= first.take(labels, axis=0)
 
     squares, count = norms, len(first)
     for rounds_left in range(ROUNDS, 0, -1):
         seeds = np.sort(_draw(weights * squares, (size - count) // rounds_left, rng))
         nearest, closer = _nearest_in_region(offsets, norms, bounds, seeds)
+        # A tight group far from its region's first seed has lost its digits in the offsets.
+        lost = closer < TRUSTED * norms
+        nearest[seeds], closer[seeds], lost[seeds] = np.arange(len(seeds)), 0, False
+        if lost.any():
+            nearest[lost], distances = Centroids(points[order[seeds]]).nearest(points[order[lost]])
+            closer[lost] = distances**2
         labels = np.where(closer < squares, nearest + count, labels)
         squares, count = np.minimum(closer, squares), count + len(seeds)
 
@@ -61,7 +67,8 @@ def cells(points: Floats, weights: Floats, size: int, rng: np.random.Generator) 
 def _nearest_in_region(offsets: Floats, norms: Floats, bounds: Indices, seeds: Indices) -> tuple[Indices, Floats]:
     """Each point's nearest seed and squared distance from it, which is infinite if its region has none.
 
-    Region r is the rows from `bounds[r]` to `bounds[r + 1]`, and `seeds` are ascending rows.
+    `offsets` are from the regions' first seeds, and have the squared `norms`. Region r is the rows from `bounds[r]` to
+    `bounds[r + 1]`, and `seeds` are ascending rows.
     """
     slopes, bias = -2 * offsets[seeds].T, norms[seeds]
     nearest, scores = np.zeros(len(offsets), dtype=np.intp), np.full(len(offsets), np.inf)

@@ -85,3 +85,12 @@ def test_the_search_is_as_good_as_scikit_learn_even_from_a_bad_start(seed):
 def test_a_newcomer_does_not_shift_a_chain_of_clusters_that_stayed():
     old = np.array([[0.0], [1.0], [2.0], [3.0]])
     assert match(old, np.full(4, 1.5), np.array([[1.0], [2.0], [3.0], [1e20]])) == {0: 1, 1: 2, 2: 3}
+
+
+@pytest.mark.parametrize("far", [1.8e9, 9e29])
+def test_cells_part_small_clusters_that_are_far_from_the_rest(far):
+    centers = np.array([[far, 0], [far, 10], [0, 0], [0, 10], [0, 20]])
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        cells, _ = condense(blobs(rng, centers, 2000, 0.1, [0.485, 0.485, 0.01, 0.01, 0.01]), np.ones(2000), 180, rng)
+        assert distances(cells, centers).min(axis=1).max() < 1
