@@ -12,6 +12,7 @@ MAX_DIM = 8192  # Twice the widest common embedding.
 MAX_K = 1024  # The root compares all pairs of centroids.
 MAX_MODEL_VALUES = 1 << 19  # k × dimensions. A model, and a sample of four points a centroid, must fit a frame.
 MAX_WINDOW_VALUES = 1 << 29  # window × dimensions: 4 GiB of float64.
+MAX_FLOAT32_VALUES = 1 << 26  # Of a window that starts in float32. Widening it can hold the loop for half a second.
 MAX_SAMPLE_VALUES = 1 << 21  # sample × dimensions: 16 MiB, half a frame.
 MAX_NAME_CHARS = 256  # Names of peers, clusters and fields, and addresses, all travel in frames.
 MAX_ARRIVALS = 1024  # Arrival times kept for `max_age`, so a point leaves at most 0.1% of that age late.

@@ -14,7 +14,7 @@ from peerd.numerics.labels import Labeller
 FEW_VALUES = 1 << 12  # On fewer, the number of NumPy calls counts for more than their arithmetic.
 NARROW_ROWS = 8  # Dimensions. Along rows shorter than this, NumPy is so slow that turning them into columns pays...
 LONG_ROWS = 64  # ...and along rows this long, a dot product for each pays.
-FLOAT32_ERROR = 1e-5  # The most that float32 adds to a sum, as a share of the distances summed.
+FLOAT32_ERROR = 1e-5  # About the most that float32 adds to a sum, as a share of the distances summed.
 LEAST_SLACK = 1e-15  # Lengths much under this have squares that float32 takes for 0.
 
 # The columns of a table of sums, which has a row for each centroid. Tables about the same centroids add up.

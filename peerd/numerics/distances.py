@@ -42,6 +42,7 @@ class Distances:
         self._points = points
         self._origin = middle(points)
         shifted = points - self._origin
+        # A column [−2p, ‖p‖², 1] for each point, which times [x, 1, ‖x‖²] is ‖x − p‖².
         self._terms = np.vstack([-2 * shifted.T, squared_norms(shifted), np.ones(len(points))])
 
     def to(self, others: Rows) -> Floats:

@@ -79,11 +79,12 @@ class _Problem:
             own = squares.argmin(axis=0), np.arange(len(self._points))
             nearest, members = squares[own], np.zeros_like(squares)
             squares[own], members[own] = np.inf, self._weights
+            second = squares.min(axis=0)
             if not nearest.any():
                 break
             candidates = self._points[self._pick(self._weights * nearest, SWAP_CANDIDATES)]
             reach = self._distances.to(candidates)
-            with_all, without_own = np.minimum(reach, nearest), np.minimum(reach, squares.min(axis=0))
+            with_all, without_own = np.minimum(reach, nearest), np.minimum(reach, second)
             costs = (with_all @ self._weights)[:, None] + (without_own - with_all) @ members.T
             candidate, dropped = divmod(int(np.argmin(costs)), len(squares))
             centers = solution.centers.copy()

@@ -2,7 +2,7 @@
 
 A point's score for a centroid is its squared distance less its own squared norm, which is one matrix product. Many
 points are first scored in float32, at twice the speed. Those for which two centroids come within rounding of each other
-are scored again in float64, so a label depends neither on the point's type nor on how many came with it.
+are scored again in float64. So the first step changes no label, unless between centroids that are equally near.
 """
 
 import math
@@ -62,6 +62,7 @@ class Labeller:
             scores += bias
             best = scores.min(axis=0)
             winners = (scores <= best + rounding * (np.abs(best) + self._reach)).view(np.uint8)
+        # Where there is one winner, this sum is its label.
         labels: Indices = (winners * names).sum(axis=0, dtype=names.dtype).astype(np.intp)
         return labels, np.flatnonzero(winners.sum(axis=0, dtype=names.dtype) != 1)
 

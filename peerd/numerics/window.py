@@ -21,8 +21,9 @@ class Window:
         self.start = 0
         self.end = 0
         self._scale = None if all(divisor == 1 for divisor in scale) else np.array(scale, dtype=float)
+        narrow = self._scale is None and capacity * self.dim <= limits.MAX_FLOAT32_VALUES
         # The system commits its pages only as they are written.
-        self.ring: Rows = np.zeros((capacity, self.dim), np.float32 if self._scale is None else np.float64)
+        self.ring: Rows = np.zeros((capacity, self.dim), np.float32 if narrow else np.float64)
         self._max_age = max_age
         # Runs of points that leave together: (position after the last, first arrival, last arrival).
         self._runs: deque[tuple[int, float, float]] = deque()

@@ -149,7 +149,8 @@ class Stream:
             yield self._text.end()
 
     def _read_lines(self, chunk: bytes) -> Iterator[Batch]:
-        if chunk and self._first_line:  # It is often a header, and the lines after one are read in bulk.
+        # The first line is often a header, and the lines after one are read in bulk.
+        if self._first_line and (chunk := chunk.lstrip(b"\n")):
             self._first_line = False
             first, _, chunk = chunk.partition(b"\n")
             _refuse_http(first)

@@ -1,5 +1,6 @@
 """Points to the ids of their nearest centroids, under one model. Nothing enters the window."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ class Predictor:
     def __init__(self, model: Model, scale: Floats) -> None:
         self.model = model
         k, dim = model.centers.shape
-        # More would hold the event loop. A step in float32 and in bulk takes an eighth of the usual time.
+        # More would hold the event loop. These steps are in bulk, and as a rule take an eighth of the usual time.
         self.inline_points = max(8 * limits.INLINE_WORK // ((k + 16) * (dim + 16)), 1)
         self._ids = np.array(model.ids)
         self._centroids = Centroids(model.centers)
@@ -30,9 +31,9 @@ class Predictor:
 
     def encode(self, batch: Batch) -> list[bytes]:
         """The same as the items of two JSON arrays. orjson writes them without a Python object for each number."""
-        return [
-            orjson.dumps(column, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)[1:-1] for column in self._columns(batch)
-        ]
+        # It leaves an array that holds None to `default`.
+        dumps = partial(orjson.dumps, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+        return [dumps(column)[1:-1] for column in self._columns(batch)]
 
     def _columns(self, batch: Batch) -> tuple[NDArray[Any], NDArray[Any]]:
         labels, distances = self._centroids.nearest(batch.points if self._scale is None else batch.points / self._scale)

@@ -115,7 +115,7 @@ def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Recipe:
         table = moved(before, centers - asked)
 
         held = table[:, COUNT] > 0
-        # Data that moved since the search can leave a centroid with no points. Dropped, it would not be missed.
+        # Data that moved since the search can leave a centroid with no points, and no alert would bring it back.
         search = k > 1 and (not held.all() or (not searched and plan.shape is not None and reshaped(plan.shape, table)))
         centers = centers[held]
         warm = held.all() and settings.refine > 0
