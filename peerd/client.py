@@ -17,7 +17,7 @@ import msgspec
 
 from peerd import limits
 from peerd.errors import ConfigError, PeerdError
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.arrays import as_rows
 from peerd.points.batch import Receipt
 from peerd.points.packed import NIL, pack

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Self
 from peerd.client import Client
 from peerd.config import Config
 from peerd.errors import PeerdError
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.generate import Clusters
 from peerd.runtime import logs
 from peerd.runtime.address import LOOPBACK

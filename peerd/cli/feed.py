@@ -18,7 +18,7 @@ import click
 from peerd.cli.files import FILE, file_options, read_rate, warn
 from peerd.client import INGEST, Sender, UnreachableError
 from peerd.errors import ConfigError, PeerdError
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.files import PointFile, ReadOptions
 from peerd.points.generate import Clusters
 from peerd.points.lists import items, markers

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from peerd.errors import ConfigError
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.cells import SPACES
 from peerd.points.columns import parse_columns
 from peerd.points.files import PointFile, ReadOptions, open_files

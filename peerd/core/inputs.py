@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Literal
 
 from peerd.model import Model
-from peerd.numerics import Floats
+from peerd.numerics import Floats, Rows
 from peerd.wire.messages import Message
 
 
@@ -21,7 +18,7 @@ class Tick:
 class Points:
     """Accepted points, (n, dim), in the user's units. The node copies them."""
 
-    rows: NDArray[np.floating[Any]]
+    rows: Rows
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from peerd.errors import InputError
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.batch import Batch, Count, Receipt, screen
 from peerd.points.schema import TWICE, Schema, are_unnamed, listing, locate, locate_surely
 

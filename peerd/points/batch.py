@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peerd import limits
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.schema import Schema
 
 MISSING = "is missing"

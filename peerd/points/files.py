@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from peerd.errors import InputError
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.batch import Batch
 from peerd.points.reader import FEW_LINES, HEAD_BYTES, HEAD_LINES, Reader
 from peerd.points.reader import ReadOptions as ReadOptions

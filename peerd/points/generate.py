@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from peerd.points import Rows
+from peerd.numerics import Rows
 
 _LANE = 14.0  # Each cluster keeps to its own stretch of the first axis. Its points have unit variance.
 _JUMP = 6.0

@@ -17,7 +17,8 @@ import numpy as np
 
 from peerd import limits
 from peerd.errors import InputError
-from peerd.points import Rows, records
+from peerd.numerics import Rows
+from peerd.points import records
 from peerd.points.batch import Batch, Fault, Outcome, merge, no_points, screen
 from peerd.points.schema import Schema
 

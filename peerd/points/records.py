@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from peerd import limits
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.batch import MISSING, NOT_A_NUMBER, Fault, Outcome, wrong_length
 from peerd.points.cells import is_marker, number
 from peerd.points.chunks import Chunk

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from peerd import limits
-from peerd.points import Rows
+from peerd.numerics import Rows
 
 _WILD = 10  # A reading is wild this many times further from the median than nine in ten of the others.
 _FEW = 10  # So many readings may be wild even where nearly all others equal the median.

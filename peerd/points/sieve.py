@@ -17,7 +17,7 @@ from typing import cast
 import numpy as np
 import simdjson
 
-from peerd.points import Rows
+from peerd.numerics import Rows
 from peerd.points.batch import starts_of_runs
 from peerd.points.cells import SPACES, is_marker
 from peerd.points.chunks import COMMA, LOWER, MINUS, PLUS, POINT, QUOTE, SPACE, TAB, Bytes, Chunk, Mask, Places, put

@@ -13,8 +13,7 @@ from peerd.clustree.feeder import Backlog
 from peerd.clustree.layout import MEAN
 from peerd.clustree.state import Arrays
 from peerd.errors import ConfigError, InputError, PeerdError
-from peerd.numerics import Floats
-from peerd.points import Rows
+from peerd.numerics import Floats, Rows
 from peerd.runtime.compiler import PeerTree
 from peerd.runtime.durations import seconds
 from peerd.runtime.logs import log
