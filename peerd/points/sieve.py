@@ -27,6 +27,8 @@ Sifted = tuple[Rows, dict[int, bytes]]  # The rows of the plain records, and the
 
 _LETTER = ord("x")  # In place of a point or a comma that is no decimal mark.
 
+_MOST_PADDING = 8  # Zeros before a number. With more, its chunk is read the slower way.
+
 
 def sift_table(text: bytes, table: Table) -> Sifted:
     """A missing value is NaN."""
@@ -110,6 +112,8 @@ class _TableSieve(_Sieve):
         self.blank_odd()
 
         values = _as_json(self.out)
+        if values is None and _unpad(self.out):
+            values = _as_json(self.out)
         if values is not None:
             return _with_gaps(values, gaps, np.nan).reshape(-1, width)
         values = _as_floats(self.out)
@@ -228,6 +232,20 @@ def _no_numerals(data: Bytes) -> Mask:
     return mask
 
 
+def _unpad(data: Bytes) -> bool:
+    """Blank the zeros before numbers like 007 and -05, which JSON forbids. Whether there were any."""
+    digits = data - ord("0") < 10
+    zeros = ((data == ord("0")) & np.roll(digits, -1) & ~np.roll(digits, 1)).nonzero()[0]
+    zeros = zeros[np.isin(data[zeros - 1 - (data[zeros - 1] == MINUS)], (COMMA, SPACE))]
+    padded = bool(len(zeros))
+    for _ in range(_MOST_PADDING):
+        negative = zeros[data[zeros - 1] == MINUS]
+        data[zeros] = SPACE
+        data[negative - 1], data[negative] = SPACE, MINUS
+        zeros = zeros[(data[zeros + 1] == ord("0")) & digits[zeros + 2]] + 1
+    return padded
+
+
 def _as_json(data: Bytes) -> Rows | None:
     """None if a cell is no JSON number, or a whole one past 64 bits."""
     with suppress(ValueError, RuntimeError):
@@ -237,7 +255,7 @@ def _as_json(data: Bytes) -> Rows | None:
 
 
 def _as_floats(data: Bytes) -> Rows:
-    """Slower, but reads what JSON forbids (.5, 5., 007), and gives NaN for the rest."""
+    """Slower, but reads what JSON forbids (.5, 5.), and gives NaN for the rest."""
     values: list[float] = []
     cells = map(float, data.tobytes().split(b",")[:-1])
     while True:
