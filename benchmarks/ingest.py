@@ -169,13 +169,7 @@ class Bench:
                     spoilt = ours(partial(through_socket, peer.ingest, spoil(text)))
                     yield f"{name.split()[0]} with 1% bad rows / with none", 0.5, spoilt, clean
 
-            with peerd.Client(peer.ingest) as client:
-                array = np.resize(points.astype("f4"), ((1 << 21) // dim, dim))
-                sent = ours(lambda repeats: sum(client.send(array)["accepted"] for _ in range(repeats)))
-                yield "`Client.send`, 8 MB a call / the socket", 0.5, sent, raw
-            with closing(http.client.HTTPConnection(peer.http)) as web:
-                posted = ours(lambda repeats: json.loads(post(web, "/points", [data] * repeats))["accepted"])
-                yield "`POST /points` / the socket", 0.5, posted, raw
+            yield from self.other_ways(peer, data, np.resize(points.astype("f4"), ((1 << 21) // dim, dim)))
             wait_for(lambda: peer.get("/centroids")["version"])
             predict = partial(self.predictions, points[: min(16384, (1 << 20) // dim)])
             answered = predict(peer.process.pid, peer.http, "")
@@ -185,6 +179,20 @@ class Bench:
             predict = partial(self.predictions, points[:1])
             theirs = predict(self.rival, self.rival_http, f"?dim={dim}&k={k}")
             yield "The same, one point a request, ids only", 2, predict(peer.process.pid, peer.http, ""), theirs
+
+    def other_ways(self, peer, data, array):
+        """The three take turns, since the speed of copying between cores changes from second to second."""
+        with peerd.Client(peer.ingest) as client, closing(http.client.HTTPConnection(peer.http)) as web:
+            ways = (
+                partial(through_socket, peer.ingest, data),
+                lambda repeats: sum(client.send(array)["accepted"] for _ in range(repeats)),
+                lambda repeats: json.loads(post(web, "/points", [data] * repeats))["accepted"],
+            )
+            raw, sent, posted = np.max(
+                [[self.rate(peer.process.pid, way, 1) for way in ways] for _ in range(3)], axis=0
+            )
+        yield "`Client.send`, 8 MB a call / the socket", 0.5, sent, raw
+        yield "`POST /points` / the socket", 0.5, posted, raw
 
     def predictions(self, points, pid, address, query):
         body = [frame(points)]
