@@ -72,8 +72,7 @@ async def _batches(request: web.Request, stream: Stream) -> AsyncIterator[Batch]
         ended, turn_ends = False, time.perf_counter() + limits.TURN_SECONDS
         opening = bool(request.content_length)  # A body of no set length may be slow, so its lines wait for no others.
         while not (ended or stream.failure):
-            # `readany` joins what has arrived. That copy pays only for a chunked body, whose pieces may be tiny.
-            data = (await content.readchunk())[0] if request.content_length else await content.readany()
+            data = await content.readany()
             ended = not data
             if opening and upload.may_be_a_file(data, stream.schema.fields):
                 head = bytearray(data)
