@@ -31,8 +31,8 @@ from tests.peers import PeerProcess, wait_for
 
 SHAPES = [(2, 8), (16, 16), (54, 7), (384, 32)]
 BATCH_ROWS = [1024, 4096, 16384, 65536]
-LARGE_WINDOW_VALUES = 1 << 25  # One windowful takes about as long as a timing of the rival.
-SECONDS = 0.12
+LARGE_WINDOW_VALUES = 1 << 25  # Enough that neither clock ticks nor cold caches decide the figure.
+SECONDS = 0.25  # Of a timing. Three outlast a rebuild, which shares the peer's core.
 SENDER, RECEIVER = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 ONE_THREAD = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
