@@ -7,6 +7,7 @@ leaves no trace once it has left the window, and a point that came and went betw
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -46,10 +47,15 @@ class Tally:
 
         Points that arrive meanwhile may show in its result. Their blocks are stale again, so the next update is right.
         """
-        window = self._window
+        window, size = self._window, self._size
+        block, into = divmod(self._end % window.capacity, size)
+        full = len(window) == window.capacity  # Then every point that left was overwritten by one that came.
+        if full and window.end - self._end <= min(size, window.capacity - block * size) - into:
+            self._start, self._end = window.start, window.end
+            return Update(self._block_work + self._blocks.size, partial(self._sum_one, block))
+
         changed, held = self._blocks_of(max(self._end, window.start), window.end), [slice(0, window.capacity)]
-        # In a full ring, every point that left was overwritten by one that came.
-        if len(window) < window.capacity:
+        if not full:
             changed += self._blocks_of(self._start, min(window.start, self._end))
             held = window.spans(window.start, window.end)
         self._start, self._end = window.start, window.end
@@ -61,6 +67,13 @@ class Tally:
             return table
 
         return Update(sum(stop - first for first, stop in changed) * self._block_work + self._blocks.size, run)
+
+    def _sum_one(self, block: int) -> Floats:
+        """The usual update on a slow stream, in as few steps as can be."""
+        rows = self._window.ring[block * self._size : (block + 1) * self._size]
+        self._blocks[block] = self._centroids.tables(rows, 1)
+        table: Floats = np.add.reduce(self._blocks)
+        return table
 
     def _blocks_of(self, lo: int, hi: int) -> list[tuple[int, int]]:
         """The ranges of blocks that hold positions `lo` to `hi`."""
