@@ -18,7 +18,7 @@ from peerd.core.rebuild.builder import RebuildWave
 from peerd.core.rebuild.questions import SampleWave, SumsWave
 from peerd.core.settings import Settings
 from peerd.core.snapshot import Snapshot
-from peerd.core.surveys import Aside, MicroclusterSource, MicroclustersWave, TreeWave, group
+from peerd.core.surveys import MicroclusterSource, MicroclustersWave, TreeWave, compute_aside, group
 from peerd.core.tree.links import Link
 from peerd.core.tree.tree import Tree
 from peerd.core.waves import Wave, Waves
@@ -223,7 +223,7 @@ class Node:
             answer(entries if entries and whole else None)
 
         def sampled(k: int, _: int, sample: Sample | None) -> None:
-            context.compute(limits.INLINE_WORK + 1, Aside(partial(group, sample, k, dim, context.job_rng())), answer)
+            compute_aside(context, partial(group, sample, k, dim, context.job_rng()), answer)
 
         match ask:
             case inputs.AskRebuild():

@@ -25,7 +25,6 @@ T = TypeVar("T")
 MicroclusterSource = Callable[[float | None], tuple[Floats, Floats, Floats] | None]
 
 ROUNDING = 1e-3  # Of the typical radius, on the wire.
-ALWAYS_A_JOB = limits.INLINE_WORK + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +35,11 @@ class Aside(Generic[T]):
 
     def __call__(self) -> T:
         return self.run()
+
+
+def compute_aside(context: Context, run: Callable[[], T], then: Callable[[T], None]) -> None:
+    """Always as a job, however little there is to do."""
+    context.compute(limits.INLINE_WORK + 1, Aside(run), then)
 
 
 class TreeWave:
@@ -89,7 +93,7 @@ class MicroclustersWave(PoolingWave):
             found = source(self._horizon)
             return None if found is None else _sample(1, *found, self._size, rng)
 
-        self._context.compute(ALWAYS_A_JOB, Aside(run), done)
+        compute_aside(self._context, run, done)
 
     def check(self, part: Sample) -> None:
         super().check(part)
@@ -104,7 +108,7 @@ class MicroclustersWave(PoolingWave):
             wide = np.asarray(pooled, np.float64)
             return _sample(coverage.peers, wide[:, :-1], weights, wide[:, -1], self._size, rng)
 
-        self._context.compute(ALWAYS_A_JOB, Aside(run), done)
+        compute_aside(self._context, run, done)
 
 
 def _sample(peers: int, centers: Floats, weights: Floats, radii: Floats, size: int, rng: np.random.Generator) -> Sample:

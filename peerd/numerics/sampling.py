@@ -39,11 +39,8 @@ def cells(points: Floats, weights: Floats, size: int, rng: np.random.Generator) 
     """
     first = points[_draw(weights, math.isqrt(size), rng)]
     labels, distances = Centroids(first).nearest(points)
-    order = np.argsort(labels.astype(np.uint16), kind="stable")  # On short integers this is a radix sort.
+    order, bounds, offsets = _grouped(points, labels, first)
     weights, labels, norms = weights[order], labels[order], distances[order] ** 2
-    bounds = np.searchsorted(labels, np.arange(len(first) + 1))
-    offsets = points.take(order, axis=0)
-    offsets -= first.take(labels, axis=0)
 
     squares, count = norms, len(first)
     for rounds_left in range(ROUNDS, 0, -1):
@@ -89,12 +86,18 @@ def means(points: Floats, weights: Floats, labels: Indices) -> tuple[Floats, Flo
     anchors = np.empty(len(totals), dtype=np.intp)
     anchors[labels] = np.arange(len(labels))
     centers = points.take(anchors, axis=0)
-    order = np.argsort(labels.astype(np.min_scalar_type(len(totals))), kind="stable")
-    labels = labels[order]
+    order, bounds, offsets = _grouped(points, labels, centers)
+    offsets *= (weights / totals[labels])[order, None]
+    return centers + np.add.reduceat(offsets, bounds[:-1]), totals
+
+
+def _grouped(points: Floats, labels: Indices, centers: Floats) -> tuple[Indices, Indices, Floats]:
+    """The order that sorts the points by label, the groups' bounds in it, and the sorted points less their centres."""
+    order = np.argsort(labels.astype(np.min_scalar_type(len(centers))), kind="stable")  # A radix sort, on short ones.
+    in_order = labels[order]
     offsets = points.take(order, axis=0)
-    offsets -= centers.take(labels, axis=0)
-    offsets *= (weights[order] / totals[labels])[:, None]
-    return centers + np.add.reduceat(offsets, np.searchsorted(labels, np.arange(len(totals)))), totals
+    offsets -= centers.take(in_order, axis=0)
+    return order, np.searchsorted(in_order, np.arange(len(centers) + 1)), offsets
 
 
 def importance(weights: Floats, squares: Floats) -> Floats:

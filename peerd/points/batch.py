@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peerd import limits
-from peerd.numerics import Rows
+from peerd.numerics import Indices, Rows
 from peerd.points.schema import Schema
 
 MISSING = "is missing"
@@ -110,7 +110,7 @@ def _tests(schema: Schema, rows: Rows) -> list[tuple[str, NDArray[np.bool_]]]:
     return tests
 
 
-def starts_of_runs(values: NDArray[np.intp]) -> NDArray[np.bool_]:
+def starts_of_runs(values: Indices) -> NDArray[np.bool_]:
     """Which values differ from the one before. There is at least one."""
     return np.concatenate(([True], values[1:] != values[:-1]))
 

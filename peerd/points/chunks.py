@@ -6,9 +6,10 @@ A mask has a flag for each byte, and costs next to nothing. A list of places is 
 import numpy as np
 from numpy.typing import NDArray
 
+from peerd.numerics import Indices
+
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
-Places = NDArray[np.intp]
 
 NEWLINE, TAB, SPACE, COMMA, POINT, PLUS, MINUS, QUOTE = b'\n\t ,.+-"'
 LOWER = 0x20  # With this bit set, E is e and [ is {.
@@ -37,14 +38,14 @@ class Chunk:
         """How many brackets and braces each line opens."""
         return self.count(self.data | LOWER == ord("{"))
 
-    def within(self, edges: Places) -> Mask:
+    def within(self, edges: Indices) -> Mask:
         """The bytes from the first edge up to the second, from the third up to the fourth, and so on."""
         bounds = np.concatenate(([0], edges.ravel(), [len(self.data)]))
         inside = np.zeros(len(bounds) - 1, dtype=bool)
         inside[1::2] = True
         return inside.repeat(bounds[1:] - bounds[:-1])
 
-    def slices(self, starts: Places, stops: Places) -> list[bytes]:
+    def slices(self, starts: Indices, stops: Indices) -> list[bytes]:
         return [self.text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
 
 

@@ -6,11 +6,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from peerd import limits
-from peerd.numerics import Rows
+from peerd.numerics import Floats, Rows
 
 _WILD = 10  # A reading is wild this many times further from the median than nine in ten of the others.
 _FEW = 10  # So many readings may be wild even where nearly all others equal the median.
 _SAMPLE_VALUES = 1 << 22
+
+
+def scaled(points: Rows, scale: Floats) -> Rows:
+    """In scaled units. Where that changes nothing they are not copied, and float32 stays float32."""
+    return points if (scale == 1).all() else points / scale
 
 
 def standardize(points: Rows | Iterable[Rows]) -> tuple[float, ...]:

@@ -17,10 +17,10 @@ from typing import cast
 import numpy as np
 import simdjson
 
-from peerd.numerics import Rows
+from peerd.numerics import Indices, Rows
 from peerd.points.batch import starts_of_runs
 from peerd.points.cells import SPACES, is_marker
-from peerd.points.chunks import COMMA, LOWER, MINUS, PLUS, POINT, QUOTE, SPACE, TAB, Bytes, Chunk, Mask, Places, put
+from peerd.points.chunks import COMMA, LOWER, MINUS, PLUS, POINT, QUOTE, SPACE, TAB, Bytes, Chunk, Mask, put
 from peerd.points.table import Table
 
 Sifted = tuple[Rows, dict[int, bytes]]  # The rows of the plain records, and the odd records by their places.
@@ -65,7 +65,7 @@ class _Sieve(Chunk):
         self.out = self.data.copy()  # In the end, numbers with a comma after each.
         self.odd = np.zeros(len(self.ends), dtype=bool)
 
-    def drop(self, places: Places) -> None:
+    def drop(self, places: Indices) -> None:
         """The lines with these bytes are odd."""
         self.odd[self.ends.searchsorted(places)] = True
 
@@ -123,12 +123,12 @@ class _TableSieve(_Sieve):
         return _with_gaps(values, gaps, np.nan).reshape(-1, width)[~unread]
 
     @cached_property
-    def _bounds(self) -> Places:
+    def _bounds(self) -> Indices:
         """Cell i, with the byte after it, lies between bounds i and i + 1."""
         return np.concatenate(([0], self._breaks.nonzero()[0] + 1))
 
     @cached_property
-    def _firsts(self) -> Places:
+    def _firsts(self) -> Indices:
         """Each line's first cell, and lastly the number of cells."""
         return np.concatenate(([0], self._widths.cumsum(dtype=np.intp)))
 
@@ -185,7 +185,7 @@ class _TableSieve(_Sieve):
             self.odd |= (self.brackets() > 0) & ((start <= SPACE) | (start >= 0x80) | (start | LOWER == ord("{")))
         return self.within(bounds[(table.edges[:, None] + first[~self.odd]).T])
 
-    def _take_gaps(self, wrong: Places) -> Places:
+    def _take_gaps(self, wrong: Indices) -> Indices:
         """Blank the cells with these bytes that mean "missing", and give their places among the values.
 
         Any other such cell makes its line odd.
@@ -206,7 +206,7 @@ class _TableSieve(_Sieve):
 
         put(self.out, self.within(self._bounds[np.column_stack((cells, cells + 1))]), SPACE)
         rows = lines - self.odd.nonzero()[0].searchsorted(lines)
-        places: Places = rows * len(picked) + np.searchsorted(picked, cells - self._firsts[lines])
+        places: Indices = rows * len(picked) + np.searchsorted(picked, cells - self._firsts[lines])
         return places
 
 
@@ -215,7 +215,7 @@ def _is_gap(cell: bytes) -> bool:
     return is_marker(text[1:-1] if text.startswith('"') else text)
 
 
-def _with_gaps(values: Rows, gaps: Places, filler: float) -> Rows:
+def _with_gaps(values: Rows, gaps: Indices, filler: float) -> Rows:
     if not len(gaps):
         return values
     result, present = np.empty(len(values) + len(gaps)), np.ones(len(values) + len(gaps), dtype=bool)

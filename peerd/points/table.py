@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from peerd.numerics import Indices
 from peerd.points.batch import NOT_A_NUMBER, Fault, Outcome, wrong_length
 from peerd.points.cells import filled, formatted_number, is_marker, number
 
@@ -26,7 +26,7 @@ class Table:
         return self.width - self.spare
 
     @cached_property
-    def edges(self) -> NDArray[np.intp]:
+    def edges(self) -> Indices:
         """The columns at which the runs of fields start and stop.
 
         >>> Table(("a", "b", "c"), (4, 1, 2), 6).edges.tolist()
@@ -35,7 +35,7 @@ class Table:
         return np.flatnonzero(np.diff(np.bincount(self.columns), prepend=0, append=0))
 
     @cached_property
-    def order(self) -> NDArray[np.intp] | None:
+    def order(self) -> Indices | None:
         """Each field's place among the picked columns, unless they stand in the fields' order."""
         return None if list(self.columns) == sorted(self.columns) else np.argsort(np.argsort(self.columns))
 

@@ -14,6 +14,7 @@ from peerd.clustree.layout import MEAN
 from peerd.clustree.state import Arrays
 from peerd.errors import ConfigError, InputError, PeerdError
 from peerd.numerics import Floats, Rows
+from peerd.points.scales import scaled
 from peerd.runtime.compiler import PeerTree
 from peerd.runtime.durations import seconds
 from peerd.runtime.logs import log
@@ -28,7 +29,7 @@ QUEUED, ARRIVALS = "queued", "queued_arrivals"  # A backlog among a checkpoint's
 class Microclusterer:
     def __init__(self, scale: Floats, half_life: float) -> None:
         self.failure: str | None = None
-        self._scale = None if (scale == 1).all() else scale
+        self._scale = scale
         self._tree = PeerTree(len(scale), half_life)
         self._backlog: Backlog = []  # From a checkpoint, until the start.
         self._feeder: Feeder | None = None
@@ -63,7 +64,7 @@ class Microclusterer:
     def put(self, points: Rows, stream: object) -> None:
         if self.failure is None:
             try:
-                self.start().put(points if self._scale is None else points / self._scale, stream)
+                self.start().put(scaled(points, self._scale), stream)
             except PeerdError as error:
                 self._fail(error)
 

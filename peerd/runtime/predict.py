@@ -12,6 +12,7 @@ from peerd.model import Model
 from peerd.numerics import Floats
 from peerd.numerics.assign import Centroids
 from peerd.points.batch import Batch
+from peerd.points.scales import scaled
 
 
 class Predictor:
@@ -22,7 +23,7 @@ class Predictor:
         self.inline_points = max(8 * limits.INLINE_WORK // ((k + 16) * (dim + 16)), 1)
         self._ids = np.array(model.ids)
         self._centroids = Centroids(model.centers)
-        self._scale = None if (scale == 1).all() else scale
+        self._scale = scale
 
     def predict(self, batch: Batch) -> tuple[list[int | None], list[float | None]]:
         """Ids, and distances in scaled units, with None for each rejected record."""
@@ -36,7 +37,7 @@ class Predictor:
         return [dumps(column)[1:-1] for column in self._columns(batch)]
 
     def _columns(self, batch: Batch) -> tuple[NDArray[Any], NDArray[Any]]:
-        labels, distances = self._centroids.nearest(batch.points if self._scale is None else batch.points / self._scale)
+        labels, distances = self._centroids.nearest(scaled(batch.points, self._scale))
         ids = self._ids.take(labels)
         if not batch.rejects:
             return ids, distances
