@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 
 from benchmarks.ingest import connect, cpu_seconds, encode, frame, running_peer, sample
+from benchmarks.tables import row, table
 
 DIM, K = 16, 16
 ROWS = 1_000_000
@@ -32,7 +33,7 @@ def connections(count):
             connection.shutdown(socket.SHUT_WR)
         assert sum(json.load(connection.makefile())["accepted"] for connection in sockets) == ROWS
         seconds, cpu = time.perf_counter() - began, cpu_seconds(peer.process.pid) - cpu
-    return f"| {count:,} | {seconds:.2f} s | {cpu:.2f} s | {memory / 1e6:.0f} MB |"
+    row(f"{count:,}", f"{seconds:.2f} s", f"{cpu:.2f} s", f"{memory / 1e6:.0f} MB")
 
 
 @contextmanager
@@ -69,24 +70,24 @@ def beside_a_flood(name, data, count=1):
                 other.recv(1 << 16)
                 receipts.append(time.perf_counter() - answered)
     cells = [f"{value * 1e3:.1f} ms" for times in (statuses, receipts) for value in np.percentile(times, [50, 99])]
-    return f"| {name} | {' | '.join(cells)} |"
+    row(name, *cells)
 
 
 def main():
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
     print(f"{ROWS:,} CSV rows of {DIM} values.\n")
-    print("| Connections | Time | Peer's processor time | Peer's memory |\n| --- | --- | --- | --- |")
+    table("Connections", "Time", "Peer's processor time", "Peer's memory")
     for count in (1, 100, 1000):
-        print(connections(count))
-    print("\n| Flood | `/status`, median | 99th percentile | Another sender's receipt, median | 99th percentile |")
-    print("| --- " * 5 + "|")
+        connections(count)
+    print()
+    table("Flood", "`/status`, median", "99th percentile", "Another sender's receipt, median", "99th percentile")
     points = sample(DIM, K, 4096)
-    print(beside_a_flood("Binary batches", frame(points)))
+    beside_a_flood("Binary batches", frame(points))
     for form, name in [("csv", "CSV"), ("objects", "JSON objects"), ("msgpack", "Single msgpack points")]:
-        print(beside_a_flood(name, encode(form, points.round(4))))
-    print(beside_a_flood("CSV on 10 connections", encode("csv", points.round(4)), 10))
-    print(beside_a_flood("Only bad lines", b"?\n" * 10_000))
+        beside_a_flood(name, encode(form, points.round(4)))
+    beside_a_flood("CSV on 10 connections", encode("csv", points.round(4)), 10)
+    beside_a_flood("Only bad lines", b"?\n" * 10_000)
 
 
 if __name__ == "__main__":

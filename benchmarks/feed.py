@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.ingest import ONE_THREAD, SHAPES, encode, running_peer, sample, spoil
+from benchmarks.tables import row, table
 from tests.peers import peerd
 
 FILE_BYTES = 100_000_000
@@ -50,19 +51,16 @@ def compare(path, dim, k, options):
         ours, output = timed(lambda: peerd("feed", path, "--to", peer.ingest, env=env).stdout)
     receipt = json.loads(output)
     assert receipt["accepted"] + receipt["skipped"] == rows
-    return f"{ours:.2f} s | " + " | ".join(
-        f"{theirs / ours:.2f}× ({theirs:.2f} s)" for theirs in (one_thread, every_core)
-    )
+    return f"{ours:.2f} s", *(f"{theirs / ours:.2f}× ({theirs:.2f} s)" for theirs in (one_thread, every_core))
 
 
 def main():
-    print("| File | `peerd feed` | Speed over `read_csv` on one thread (target 0.5×) | On every core |")
-    print("| --- " * 4 + "|")
+    table("File", "`peerd feed`", "Speed over `read_csv` on one thread (target 0.5×)", "On every core")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "points.csv")
         for name, dim, k, header, rows, options in files():
             path.write_bytes(header + b"\n" + rows * round(FILE_BYTES / len(rows)))
-            print(f"| {name} | {compare(path, dim, k, options)} |")
+            row(name, *compare(path, dim, k, options))
 
 
 if __name__ == "__main__":

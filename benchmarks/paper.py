@@ -16,7 +16,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from benchmarks.tables import row, table
+from benchmarks.tables import titled
 from peerd.sim import workloads
 from peerd.sim.baselines.paper import AS_PUBLISHED, FREE
 from peerd.sim.figures import steady_ticks
@@ -142,10 +142,7 @@ def print_table(title, monitor, columns):
         for setting, results in columns.items()
         for value, parts in results.items()
     ]
-    print(f"\n### {title}\n")
-    table(*header)
-    for line in lines:
-        row(*line)
+    titled(title, header, lines)
 
 
 def main():

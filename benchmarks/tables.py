@@ -13,3 +13,10 @@ def row(*cells):
 def bold(cell, missed):
     """Figures that miss their target stand out."""
     return f"**{cell}**" if missed else cell
+
+
+def titled(title, header, lines):
+    print(f"\n### {title}\n")
+    table(*header)
+    for line in lines:
+        row(*line)

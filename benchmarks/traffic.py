@@ -17,7 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from benchmarks import tables
+from benchmarks.tables import titled
 from peerd.points.files import ReadOptions, open_files
 from peerd.points.scales import standardize
 from peerd.sim import baselines
@@ -119,13 +119,6 @@ def measure(arguments):
         return rows, {name: future.result()["points"] for name, future in owns.items()}
 
 
-def table(title, header, lines):
-    print(f"\n### {title}\n")
-    tables.table(*header)
-    for line in lines:
-        tables.row(*line)
-
-
 def report(rows, points):
     def label(name, monitor):
         return [name, "mean" if monitor == "mean" else f"k = {SETTINGS['k']}"]
@@ -133,7 +126,7 @@ def report(rows, points):
     def compared(title, contenders, cell):
         present = [each for each in contenders if all(each in row for row in rows.values())]
         lines = [[*label(*key), *(cell(key[0], row, each) for each in present)] for key, row in rows.items()]
-        table(title, ["Data", "Model", *present], lines)
+        titled(title, ["Data", "Model", *present], lines)
 
     def factor(row, contender, measure):
         return row[contender][measure] / max(row["peerd"][measure], 1)
@@ -174,7 +167,7 @@ def report(rows, points):
                 f"{statistics.geometric_mean(each) if all(each) else 0:.1f}× ({min(each):.1f}×)" for each in factors
             )
             lines.append([f"{contender}, on {scope}", *cells])
-    table("Times fewer than a baseline: geometric mean (and least)", ["Against", "Messages", "Bytes"], lines)
+    titled("Times fewer than a baseline: geometric mean (and least)", ["Against", "Messages", "Bytes"], lines)
 
     def sides(name, row, contender):
         figures = row[contender]
