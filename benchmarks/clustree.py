@@ -122,14 +122,14 @@ def clustream(points):
 
 def compare(name, points, held_out, python_rivals):
     outcomes = {"MOA ClusTree": moa(points)}
-    baseline, count = outcomes["MOA ClusTree"][0], len(outcomes["MOA ClusTree"][1])
+    rival, count = outcomes["MOA ClusTree"][0], len(outcomes["MOA ClusTree"][1])
     cap = cap_for(points, count)
     outcomes |= {"peerd, 1 thread": ours(points, cap, 1), "peerd, 2 threads": ours(points, cap, 2)}
     if python_rivals:
         outcomes |= {"Birch": birch(points, count), "CluStream": clustream(points)}
     for label, (rate, centers) in outcomes.items():
         errors = (f"{error(sample, centers):.4g}" for sample in (points[-HORIZON:], held_out))
-        row(name, label, f"{rate:,.0f}", f"{rate / baseline:.3g}", len(centers), *errors)
+        row(name, label, f"{rate:,.0f}", f"{rate / rival:.3g}", len(centers), *errors)
 
 
 def main():

@@ -14,13 +14,13 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from benchmarks.tables import row, table
-from peerd.sim import faults
+from tests.faults import runs
 
 
-def attempt(seed: int) -> tuple[faults.Outcome | str, float]:
+def attempt(seed: int) -> tuple[runs.Outcome | str, float]:
     began = time.process_time()
     try:
-        outcome: faults.Outcome | str = faults.run(seed)
+        outcome: runs.Outcome | str = runs.run(seed)
     except Exception as error:
         outcome = f"{type(error).__name__}: {error}"
     return outcome, time.process_time() - began
@@ -34,7 +34,7 @@ def main() -> int:
     parser.add_argument("--replay", type=int, metavar="SEED")
     options = parser.parse_args()
     if options.replay is not None:
-        print(faults.run(options.replay, print))
+        print(runs.run(options.replay, print))
         return 0
 
     seeds = range(options.first, options.first + options.seeds)

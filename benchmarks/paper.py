@@ -18,9 +18,9 @@ from matplotlib.ticker import NullLocator
 
 from benchmarks.tables import titled
 from peerd.sim import workloads
-from peerd.sim.baselines.paper import AS_PUBLISHED, FREE
 from peerd.sim.figures import steady_ticks
 from peerd.sim.replay import replay
+from peerd.sim.rivals.paper import AS_PUBLISHED, FREE
 from peerd.sim.scenario import Scenario
 
 # A second stands for 1,000 of the paper's time units. It gives no data rate: this is one point a default bucket.

@@ -20,7 +20,7 @@ from pathlib import Path
 from benchmarks.tables import titled
 from peerd.points.files import ReadOptions, open_files
 from peerd.points.scales import standardize
-from peerd.sim import baselines
+from peerd.sim import rivals
 from peerd.sim.replay import replay
 from peerd.sim.scenario import Scenario
 from peerd.sim.workloads import GENERATED, Workload, generate, size_of
@@ -57,15 +57,15 @@ def scenario_of(name, data, share, seed):
 
 def own(scenario):
     run = replay(scenario)
-    return run.summary() | {"central": baselines.central(scenario, "mean").summary()}
+    return run.summary() | {"central": rivals.central(scenario, "mean").summary()}
 
 
 def paper(scenario):
-    return {name: best.summary() for name, best in baselines.paper(scenario).items()}
+    return {name: best.summary() for name, best in rivals.paper(scenario).items()}
 
 
 def periodic(scenario, monitor, error, cost_ratio):
-    return baselines.periodic(scenario, monitor, error, cost_ratio).summary()
+    return rivals.periodic(scenario, monitor, error, cost_ratio).summary()
 
 
 def rule(scenario, label):
@@ -109,8 +109,8 @@ def measure(arguments):
                 figures = run[monitor]
                 rows[name, monitor] = {"peerd": figures, "every point": run["central"]}
                 # Under the least that it is allowed, peerd's figures make no difference, so a kept run serves again.
-                error = max(figures["out_of_tolerance"], baselines.LEAST_ERROR)
-                ratio = max(figures.get("cost_ratio") or 0, baselines.LEAST_COST_RATIO)
+                error = max(figures["out_of_tolerance"], rivals.LEAST_ERROR)
+                ratio = max(figures.get("cost_ratio") or 0, rivals.LEAST_COST_RATIO)
                 timers[name, monitor] = start("periodic", name, periodic, monitor, error, ratio)
         for (name, monitor), row in rows.items():
             row |= {label: future.result()[monitor] for (of, label), future in both.items() if of == name and future}
@@ -153,7 +153,7 @@ def report(rows, points):
     compared("Bytes per 1,000 points", everyone, amounts("bytes"))
     compared("Bytes per 1,000 points, with heartbeats", everyone, amounts("bytes_with_heartbeats"))
     compared("Out of tolerance, cost ratio, rebuilds", everyone[:3], errors)
-    compared("The baselines' best settings", everyone[1:3], settings)
+    compared("The rivals' best settings", everyone[1:3], settings)
 
     lines = []
     for contender, scope, names in (
@@ -167,7 +167,7 @@ def report(rows, points):
                 f"{statistics.geometric_mean(each) if all(each) else 0:.1f}× ({min(each):.1f}×)" for each in factors
             )
             lines.append([f"{contender}, on {scope}", *cells])
-    titled("Times fewer than a baseline: geometric mean (and least)", ["Against", "Messages", "Bytes"], lines)
+    titled("Times fewer than a rival: geometric mean (and least)", ["Against", "Messages", "Bytes"], lines)
 
     def sides(name, row, contender):
         figures = row[contender]
@@ -193,7 +193,7 @@ def main():
     parser.add_argument("--only", type=names([*GENERATED, *RECORDED]), default=[*STEPWISE, *RECORDED])
     parser.add_argument("--parts", type=names(PARTS), default=PARTS, help=f"of {', '.join(PARTS)}; '' for peerd alone")
     parser.add_argument("--share", type=float, default=1.0, help="shorten every input to this share of its rows")
-    parser.add_argument("--keep", type=Path, help="a folder of finished baseline runs; empty it when the code changes")
+    parser.add_argument("--keep", type=Path, help="a folder of finished rival runs; empty it when the code changes")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()

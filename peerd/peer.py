@@ -22,22 +22,23 @@ from peerd.errors import PeerdError
 from peerd.points import arrays
 from peerd.points.batch import Batch, Receipt
 from peerd.points.tokens import read_token
-from peerd.runtime import compiler, sockets, status
+from peerd.runtime import sockets, status
 from peerd.runtime.address import Address
-from peerd.runtime.checkpoint import Checkpoints
 from peerd.runtime.driver import STOPPED, Driver
 from peerd.runtime.events import Events
-from peerd.runtime.guard import Guard
 from peerd.runtime.history import History
-from peerd.runtime.http import serve_http
-from peerd.runtime.ingest import IngestServer
+from peerd.runtime.http.guard import Guard
+from peerd.runtime.http.server import serve_http
+from peerd.runtime.ingest.server import IngestServer
+from peerd.runtime.links.tls import read_keys
 from peerd.runtime.logs import log
-from peerd.runtime.microclusters import Horizon, Microclusterer
+from peerd.runtime.microclusters import compiler
+from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer
 from peerd.runtime.notices import Notice
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
+from peerd.runtime.storage.checkpoint import Checkpoints
 from peerd.runtime.threads import in_thread
-from peerd.runtime.tls import read_keys
 
 # While a job runs Python on another thread, the event loop may wait this long for the GIL after every system call and
 # most NumPy calls. One request makes dozens of them, and Python's default is 5 ms.

@@ -4,7 +4,7 @@ import signal
 import time
 from contextlib import contextmanager
 
-from peerd.runtime.tls import write_key
+from peerd.runtime.links.tls import write_key
 from tests.peers import PeerProcess, free_address, wait_for
 
 

@@ -11,7 +11,7 @@ from peerd import Client, Config, Peer, PeerdError
 from peerd.core.node import Node
 from peerd.errors import ConfigError
 from peerd.runtime.address import Address
-from peerd.runtime.preamble import Preamble
+from peerd.runtime.links.preamble import Preamble
 from tests.peers import FREE_PORTS, until
 
 

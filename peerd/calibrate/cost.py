@@ -8,11 +8,11 @@ import numpy as np
 
 from peerd.core.settings import Settings
 from peerd.numerics import Floats
-from peerd.sim.baselines.best import Progress, silent
-from peerd.sim.baselines.central import frame_bytes, rows_a_frame
 from peerd.sim.figures import Run
 from peerd.sim.meter import HEARTBEAT_BYTES
 from peerd.sim.replay import replay
+from peerd.sim.rivals.best import Progress, silent
+from peerd.sim.rivals.central import frame_bytes, rows_a_frame
 from peerd.sim.scenario import Scenario
 from peerd.sim.workloads import Workload
 

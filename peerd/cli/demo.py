@@ -20,9 +20,9 @@ from peerd.demo import FREE_PORT, STEP_SECONDS, Demo, Site
 from peerd.errors import ConfigError
 from peerd.points.files import ReadOptions
 from peerd.points.scales import standardize
-from peerd.runtime import compiler
 from peerd.runtime.address import Address
 from peerd.runtime.logs import printable
+from peerd.runtime.microclusters import compiler
 from peerd.runtime.status import Status
 
 PEERS = 5

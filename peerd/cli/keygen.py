@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from peerd.runtime.tls import write_key
+from peerd.runtime.links.tls import write_key
 
 
 @click.command("keygen")

@@ -19,7 +19,7 @@ from peerd.errors import ConfigError, PeerdError
 from peerd.points.files import ReadOptions
 from peerd.points.scales import standardize
 from peerd.runtime.durations import seconds
-from peerd.sim import baselines, workloads
+from peerd.sim import rivals, workloads
 from peerd.sim.figures import ModelFigures, Run, ThresholdFigures
 from peerd.sim.meter import HEARTBEAT_BYTES
 from peerd.sim.replay import replay
@@ -27,7 +27,7 @@ from peerd.sim.scenario import Scenario, Shape
 from peerd.sim.workloads import Workload
 
 PICTURES = ".png", ".svg", ".pdf"
-BASELINES = {"paper": "the paper's", "periodic": "periodic", "central": "every point"}
+RIVALS = {"paper": "the paper's", "periodic": "periodic", "central": "every point"}
 
 
 def _delay(context: click.Context, parameter: click.Parameter, text: str) -> float:
@@ -100,7 +100,7 @@ def command(
     with progress_bars() as progress:
         progress("peerd", 0)
         run = replay(scenario, watch=lambda share, meter: progress("peerd", share))
-        comparison = baselines.compare(scenario, run, progress) if compare else {}
+        comparison = rivals.compare(scenario, run, progress) if compare else {}
     click.echo(json.dumps(_summary(run, comparison), indent=2) if as_json else "\n".join(_lines(run, comparison)))
     if plot:
         from peerd.sim.plot import save  # matplotlib is an extra.
@@ -131,12 +131,12 @@ def _generated(name: str, peers: int | None, rows: int | None, seed: int, option
     return workloads.generate(name, seed, **vars(size))
 
 
-def _summary(run: Run, comparison: baselines.Comparison) -> dict[str, Any]:
+def _summary(run: Run, comparison: rivals.Comparison) -> dict[str, Any]:
     others = {name: {best.monitor: best.summary() for best in bests.values()} for name, bests in comparison.items()}
     return run.summary() | ({"compare": others} if others else {})
 
 
-def _lines(run: Run, comparison: baselines.Comparison) -> list[str]:
+def _lines(run: Run, comparison: rivals.Comparison) -> list[str]:
     rows = [
         ["", "messages", "per 1,000 points", "bytes", "with heartbeats", "rebuilds", "out of tolerance", "cost ratio"]
     ]
@@ -146,11 +146,11 @@ def _lines(run: Run, comparison: baselines.Comparison) -> list[str]:
         for name, bests in comparison.items():
             best = bests[monitor]
             entries = [best.fewest_messages] + [best.fewest_bytes] * (best.fewest_bytes is not best.fewest_messages)
-            for entry, label in zip(entries, (BASELINES[name], "  or, for bytes"), strict=False):
+            for entry, label in zip(entries, (RIVALS[name], "  or, for bytes"), strict=False):
                 rows.append([f"  {label}", *_cells(entry.figures, run)])
             if chosen := "; for bytes, ".join(_settings(entry.settings) for entry in entries):
                 failed = "" if best.qualified else ". No period was accurate enough"
-                notes.append(f"{monitor}, {BASELINES[name]}: {chosen}{failed}.")
+                notes.append(f"{monitor}, {RIVALS[name]}: {chosen}{failed}.")
     return [
         f"peers {run.peers:,}, tree depth {run.depth}, points {run.points:,}, virtual seconds {run.seconds:,.0f}",
         "",

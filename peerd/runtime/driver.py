@@ -19,9 +19,9 @@ from peerd.core.node import Node
 from peerd.core.snapshot import Snapshot
 from peerd.core.surveys import Aside
 from peerd.errors import PeerdError
-from peerd.runtime.links import Links
+from peerd.runtime.links.connections import Links
+from peerd.runtime.links.tls import Key
 from peerd.runtime.threads import in_thread
-from peerd.runtime.tls import Key
 
 TIMER_GRAIN = 0.001  # uvloop's timers count milliseconds, and a tick that comes early is wasted.
 CLOCK_STEP = 0.25  # A change of the wall clock against the monotonic one that is worth telling the node.

@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from peerd import limits
 from peerd.core.events import Event, ModelInstalled, NeighbourJoined, Refused, ThresholdChanged
 from peerd.numerics import Floats
+from peerd.runtime.links.refusals import Refusals
 from peerd.runtime.logs import log
 from peerd.runtime.notices import Notice, describe
-from peerd.runtime.refusals import Refusals
 from peerd.runtime.status import timestamp
 
 RECENT = 100  # Events kept for a subscriber that asks for the past.

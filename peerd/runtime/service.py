@@ -20,14 +20,14 @@ from peerd.numerics import Floats
 from peerd.points.batch import Batch
 from peerd.points.schema import Schema
 from peerd.runtime import status
-from peerd.runtime.checkpoint import Checkpoints
 from peerd.runtime.driver import Driver
 from peerd.runtime.events import Events
 from peerd.runtime.history import History
-from peerd.runtime.microclusters import Horizon, Microclusterer, check_horizon
+from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer, check_horizon
 from peerd.runtime.notices import no_link
 from peerd.runtime.predict import Predictor
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
+from peerd.runtime.storage.checkpoint import Checkpoints
 from peerd.wire.messages import Entry
 
 ASK_ATTEMPTS = 5  # With the pause below, more than a tree takes to heal.

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from peerd.numerics import Floats
-from peerd.sim.baselines import Comparison
 from peerd.sim.figures import Run
+from peerd.sim.rivals import Comparison
 
 POINTS = 1500  # A long run is drawn as the largest value of each stretch, so that no excess is hidden.
 
@@ -22,8 +22,8 @@ def save(path: Path, run: Run, comparison: Comparison) -> None:
         _draw(error, run, own.epsilon, label="ε")
         error.set_title(f"{name}: out of tolerance {own.out_of_tolerance:.2%} of the time")
         _draw(traffic, run, np.cumsum(own.traffic.per_tick), label="peerd")
-        for baseline, bests in comparison.items():
-            _draw(traffic, run, np.cumsum(bests[name].fewest_messages.figures.traffic.per_tick), label=baseline)
+        for rival, bests in comparison.items():
+            _draw(traffic, run, np.cumsum(bests[name].fewest_messages.figures.traffic.per_tick), label=rival)
         if comparison:
             traffic.set_yscale("symlog", linthresh=run.peers)
     if threshold := run.threshold:

@@ -6,7 +6,8 @@ import numpy as np
 
 from peerd import limits
 from peerd.core.events import NeighbourJoined, Refused
-from peerd.runtime import events, refusals
+from peerd.runtime import events
+from peerd.runtime.links import refusals
 from peerd.runtime.logs import JsonFormatter, TextFormatter
 
 

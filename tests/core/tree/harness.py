@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from peerd.core.events import NeighbourLeft, Refused
-from peerd.sim.fault_checks import CheckedNetwork
 from tests.core.harness import settings
+from tests.faults.checks import CheckedNetwork
 
 
 class Site(CheckedNetwork):

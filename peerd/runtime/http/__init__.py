@@ -1,0 +1,1 @@
+"""The HTTP server: its routes, who may use them, and the dashboard."""

@@ -1,0 +1,90 @@
+"""Some of the window's points, or the micro-clusters, on two axes: two fields, or the two principal components."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from peerd import limits
+from peerd.model import Model
+from peerd.numerics import Floats
+from peerd.numerics.assign import Centroids
+from peerd.numerics.distances import middle, squared_norms
+from peerd.numerics.window import Window
+from peerd.runtime.microclusters.clusterer import Microclusterer
+from peerd.runtime.service import Service
+from peerd.runtime.threads import in_thread
+
+GOLDEN = (5**0.5 - 1) / 2
+ITERATIONS = 12
+TAME = 0.98  # Points further out than this share of them count, for the projection, as if they were there.
+
+
+class Plotter:
+    """It keeps the projection until there is a new model, so that the picture holds still."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()  # However many pages are open, they take one thread.
+        self._components: Floats | None = None
+        self._made_for: object = None
+
+    async def plot(self, service: Service, fields: tuple[int, int] | None, microclusters: bool) -> dict[str, Any]:
+        async with self._turn:
+            node = service.driver.node
+            points, models = _spread_over(node.window), node.models
+            occasion = len(points).bit_length(), [model.key for model in models.values()]
+            if fields:
+                axes = np.zeros((2, node.window.dim))
+                axes[(0, 1), fields] = service.scale[list(fields)]
+            else:
+                if self._components is None or occasion != self._made_for:
+                    self._components = await in_thread(partial(principal_components, points, self._components))
+                    self._made_for = occasion
+                axes = self._components
+            tree = service.microclusters if microclusters else None
+            plot = await in_thread(partial(_plot, points, axes, models.get("kmeans"), tree))
+        # With these the page places any centre that is in the user's units.
+        return {**plot, "axes": (axes / service.scale).tolist()}
+
+
+def principal_components(points: Floats, before: Floats | None) -> Floats:
+    """Two rows, by subspace iteration. They point the way that those `before` did."""
+    dim = points.shape[1]
+    if dim < 2 or len(points) < 3:
+        return np.eye(2, dim)
+    offsets = points - middle(points)
+    lengths = np.sqrt(squared_norms(offsets))
+    reach = np.quantile(lengths, TAME, method="lower") or lengths.max() or 1.0
+    offsets /= np.maximum(lengths, reach)[:, None]
+    offsets -= offsets.mean(axis=0)
+    basis = np.random.default_rng(0).standard_normal((dim, min(dim, 6)))
+    for _ in range(ITERATIONS):
+        basis = np.linalg.qr(offsets.T @ (offsets @ basis))[0]
+    within = offsets @ basis
+    components: Floats = (basis @ np.linalg.eigh(within.T @ within)[1][:, :-3:-1]).T
+    if before is not None:
+        components[(components * before).sum(axis=1) < 0] *= -1
+    return components
+
+
+def _spread_over(window: Window) -> Floats:
+    """A copy of one point from each stretch of the stream, always the same one, so that the picture holds still."""
+    most = min(limits.MAX_PLOTTED_POINTS, limits.MAX_PLOTTED_VALUES // window.dim)
+    step = -(-len(window) // most) or 1
+    stretches = np.arange(window.start // step, -(-window.end // step))
+    # The same place in each stretch would show only some of several sources that take turns.
+    positions = stretches * step + (stretches * GOLDEN % 1 * step).astype(int)
+    held = positions[(positions >= window.start) & (positions < window.end)]
+    return np.asarray(window.ring[held % window.capacity], dtype=np.float64)
+
+
+def _plot(points: Floats, axes: Floats, model: Model | None, tree: Microclusterer | None) -> dict[str, Any]:
+    def layer(rows: Floats) -> dict[str, Any]:
+        ids = np.array(model.ids)[Centroids(model.centers).nearest(rows)[0]].tolist() if model else None
+        return {"points": (rows @ axes.T).tolist(), "ids": ids}
+
+    if tree is None:
+        return layer(points)
+    centers, weights, _ = tree.peek()
+    return {**layer(centers), "weights": weights.tolist()}

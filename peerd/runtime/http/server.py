@@ -1,0 +1,85 @@
+"""The HTTP server. To add routes, give a module a `routes` table and list it in `ROUTES`; the guard covers them all."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from peerd import limits
+from peerd.errors import ConfigError, PeerdError
+from peerd.runtime.http import bodies, dashboard, routes
+from peerd.runtime.http.answers import Refusal, answer
+from peerd.runtime.http.dashboard.plot import Plotter
+from peerd.runtime.http.guard import Guard
+from peerd.runtime.service import SERVICE, Service
+
+ROUTES = (routes.routes, bodies.routes, dashboard.routes)
+
+SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
+KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.
+HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
+
+# The parser's errors quote the line at fault, which may hold a token, and their client has had its 400. A client that
+# leaves before its answer is no fault either.
+_NOT_OURS = (HttpProcessingError, ConnectionError)
+_log = logging.getLogger(__name__)
+_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _NOT_OURS)))
+
+
+@asynccontextmanager
+async def serve_http(service: Service, listener: socket.socket, guard: Guard) -> AsyncIterator[None]:
+    app = web.Application(middlewares=[_errors_as_json, guard.check])
+    app[SERVICE] = service
+    app[dashboard.PLOTTER] = Plotter()
+    app.on_response_prepare.append(_add_headers)
+    for table in ROUTES:
+        app.add_routes(table)
+    runner = web.AppRunner(
+        app,
+        logger=_log,
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=SHUTDOWN_SECONDS,
+        keepalive_timeout=KEEPALIVE_SECONDS,
+    )
+    await runner.setup()
+    assert runner.server
+    server = await asyncio.get_running_loop().create_server(
+        guard.connections(runner.server), sock=listener, backlog=limits.MAX_HTTP_CONNECTIONS
+    )
+    try:
+        yield
+    finally:
+        server.close()  # Not `wait_closed`, which from Python 3.12 waits for every client to leave.
+        service.events.close()
+        await runner.cleanup()
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as error:
+        refusal = error
+    except ConfigError as error:
+        refusal = Refusal(400, str(error))
+    except PeerdError as error:
+        refusal = Refusal(503, str(error))
+    except web.HTTPMethodNotAllowed as error:
+        allowed = ", ".join(sorted(error.allowed_methods))
+        refusal = Refusal(405, f"this route takes {allowed}", {"Allow": allowed})
+    except web.HTTPNotFound:
+        paths = sorted(resource.canonical for resource in request.app.router.resources())
+        refusal = Refusal(404, f"there is no such route; try {', '.join(paths)}")
+    response = answer({"error": str(refusal)}, refusal.status)
+    response.headers.update(refusal.headers or {})
+    return response
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(HEADERS)

@@ -1,0 +1,1 @@
+"""The ways in which points reach a running peer."""

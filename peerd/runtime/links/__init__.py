@@ -1,0 +1,1 @@
+"""Connections between peers: TCP, the preamble, TLS and frames."""

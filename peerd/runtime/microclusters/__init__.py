@@ -1,0 +1,1 @@
+"""A peer's micro-cluster tree, kept off the event loop."""

@@ -1,0 +1,170 @@
+"""The window, the models and the micro-clusters, kept in a directory over a restart.
+
+A checkpoint replaces the last one in a single step, after it has reached the disk. One that cannot be used is renamed,
+never overwritten.
+"""
+
+import asyncio
+import itertools
+import os
+import time
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from peerd import limits
+from peerd.clustree.state import Arrays
+from peerd.core.inputs import Restore
+from peerd.core.node import Node
+from peerd.core.settings import Settings
+from peerd.errors import PeerdError
+from peerd.numerics import Floats
+from peerd.numerics.window import Window
+from peerd.runtime.logs import log
+from peerd.runtime.microclusters.clusterer import Microclusterer
+from peerd.runtime.storage import archive
+from peerd.runtime.threads import in_thread
+
+TREE_SECONDS = 1.0  # Enough for the tree to take in a full queue.
+PIECE_VALUES = 1 << 18  # Copied at a time: 2 MiB, about a millisecond of the event loop.
+
+
+class Checkpoints:
+    """Holds the directory's lock from `open` to `close`."""
+
+    def __init__(self, directory: Path, settings: Settings, microclusters: Microclusterer | None = None) -> None:
+        from filelock import FileLock  # A peer that keeps no state starts sooner without it.
+
+        self.path = directory / "checkpoint.zip"
+        self.saved_at: float | None = None  # When the file was last known to be up to date.
+        self.failures = 0
+        self.failure: str | None = None  # Why the latest attempt failed, if it did.
+        self._settings = settings
+        self._lock = FileLock(directory / "lock", blocking=False, thread_local=False)
+        self._saved: object = None
+        self._microclusters = microclusters
+        self._unused_tree: Arrays = {}  # Passed on as it is while micro-clusters are off.
+
+    def open(self) -> None:
+        directory = self.path.parent
+        try:
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock.acquire()
+        except TimeoutError as error:
+            raise PeerdError(f"another peer is using {directory}. Give each peer a --state-dir of its own.") from error
+        except FileExistsError as error:
+            raise PeerdError(f"cannot use {directory} as --state-dir: it is a file, not a directory") from error
+        except OSError as error:
+            raise PeerdError(f"cannot use {directory} as --state-dir: {error.strerror}") from error
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def load(self) -> Restore | None:
+        try:
+            with self.path.open("rb") as file:
+                try:
+                    return self._read(file)
+                except archive.Mismatch as error:
+                    problem = str(error)
+                except Exception as error:  # Damage to an archive surfaces as almost any type.
+                    problem = f"is damaged ({error})"
+            names = (self.path.with_name(f"checkpoint.set-aside-{number}.zip") for number in itertools.count(1))
+            aside = self.path.rename(next(name for name in names if not name.exists()))
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise PeerdError(f"cannot use the checkpoint {self.path}: {error.strerror}") from error
+        log.warning("the checkpoint %s; it is set aside as %s, and this peer starts empty", problem, aside)
+        return None
+
+    async def keep(self, node: Node, interval: float, stop: asyncio.Event) -> None:
+        """Saves at intervals until `stop`. A full disk does not end the peer: the last checkpoint still stands."""
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), interval)
+                return
+            try:
+                await self.save(node)
+                self.failure = None
+            except PeerdError as error:
+                if self.failure is None:
+                    log.error("%s", error)
+                self.failure = f"This peer {error}"
+
+    async def save(self, node: Node) -> None:
+        """It does not wait for the compiler. Points that do are saved beside the tree."""
+        tree = self._microclusters
+        settled = tree is None or await tree.flush(TREE_SECONDS if tree.ready else 0)
+        if _mark(node) != self._saved:
+            pieces = await copy_window(node.window)
+            mark = _mark(node)
+            contents = archive.Contents(time.time(), pieces, node.window.ages(time.monotonic()), dict(node.models))
+            try:
+                await in_thread(partial(self._write, contents))
+            except OSError as error:
+                self.failures += 1
+                raise PeerdError(f"cannot write the checkpoint {self.path}: {error.strerror}") from error
+            self._saved = mark if settled else None
+        self.saved_at = time.time()
+
+    async def save_last(self, node: Node) -> None:
+        """Saves at once, in case the peer is killed, and again if the tree was behind and then catches up."""
+        await self.save(node)
+        if self._microclusters and self._microclusters.ready:
+            await self._microclusters.flush(limits.MICROCLUSTERS_SECONDS)
+            await self.save(node)
+
+    def _write(self, contents: archive.Contents) -> None:
+        tree = self._microclusters.to_arrays() if self._microclusters else self._unused_tree
+        draft = self.path.with_suffix(".draft")
+        try:
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+                archive.write(file, self._settings, contents, tree)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.path)
+        finally:
+            draft.unlink(missing_ok=True)
+        directory = os.open(self.path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+
+    def _read(self, file: BinaryIO) -> Restore:
+        restore, tree = archive.read(file, self._settings)
+        if self._microclusters is None:
+            self._unused_tree = tree
+        elif tree:
+            self._microclusters.restore(tree)
+        return restore
+
+
+async def copy_window(window: Window) -> list[Floats]:
+    """The window as it is on return, oldest first, copied in pieces between which the loop runs and points arrive."""
+    pieces: deque[Floats] = deque()
+    first = copied = window.start  # The positions that the pieces span.
+    end = window.end
+    while True:
+        while pieces and first < window.start:
+            rest = pieces.popleft()[window.start - first :]
+            first = copied - len(rest) - sum(map(len, pieces))
+            if len(rest):
+                pieces.appendleft(rest)
+        if not pieces:
+            first = copied = window.start
+        # Taking the new arrivals' worth on top of a piece makes sure that the copy catches up.
+        size = min(max(PIECE_VALUES // window.dim, 1) + window.end - end, window.end - copied)
+        if size:
+            pieces.append(window.read(copied, copied + size))
+        copied, end = copied + size, window.end
+        if copied == end:
+            return list(pieces)
+        await asyncio.sleep(0)
+
+
+def _mark(node: Node) -> object:
+    return node.window.start, node.window.end, [model.key for model in node.models.values()]

@@ -1,0 +1,135 @@
+import asyncio
+import json
+import time
+import zipfile
+
+import numpy as np
+import pytest
+
+from peerd import PeerdError
+from peerd.numerics.window import Window
+from peerd.runtime.storage import checkpoint
+from tests.peers import until
+
+POINTS = np.random.default_rng(0).normal(1e9, 1, (50, 2))
+
+
+@pytest.fixture
+def saved(embed, tmp_path):
+    """Runs a peer in the directory, and gives its last status."""
+
+    async def run(**settings):
+        peer = await embed(state_dir=tmp_path, **settings)
+        peer.add(POINTS)
+        status = await peer.rebuild()
+        await peer.close()
+        return status
+
+    return run
+
+
+async def test_a_restart_keeps_the_window_and_serves_the_models_at_once(embed, saved, tmp_path):
+    before = await saved(scale="2,3")
+    peer = await embed(state_dir=tmp_path, scale="2,3")
+    after = peer.status()
+    assert after["kmeans"]["centroids"] == before["kmeans"]["centroids"]
+    assert [after["mean"][key] for key in ("version", "center")] == [
+        before["mean"][key] for key in ("version", "center")
+    ]
+    assert np.array_equal(peer._service.driver.node.window.recent(99), POINTS / [2, 3])
+    assert (await peer.rebuild())["mean"]["version"] > before["mean"]["version"]
+
+
+async def test_a_smaller_window_keeps_the_latest_points_under_another_k(embed, saved, tmp_path):
+    await saved()
+    status = await (await embed(state_dir=tmp_path, window=10, k=3)).rebuild()
+    assert status["mean"]["center"] == pytest.approx(POINTS[-10:].mean(axis=0), abs=0.05, rel=0)
+    assert len(status["kmeans"]["centroids"]) == 3
+
+
+@pytest.mark.parametrize(("downtime", "points"), [(60, 50), (7200, 0), (-1e9, 50)])
+async def test_points_age_while_the_peer_is_down(embed, saved, tmp_path, monkeypatch, downtime, points):
+    await saved(max_age="1h")
+    wall = time.time
+    monkeypatch.setattr(time, "time", lambda: wall() + downtime)
+    assert (await embed(state_dir=tmp_path, max_age="1h")).status()["window"]["points"] == points
+
+
+async def test_a_clock_that_says_1970_can_save(embed, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", time.monotonic)
+    await saved()
+    assert (await embed(state_dir=tmp_path)).status()["mean"]["built_at"].startswith("197")
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[data.index(POINTS[7].tobytes())] ^= 1
+    path.write_bytes(data)
+
+
+def from_the_future(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("header.json", json.dumps({"format": 2}))
+
+
+@pytest.mark.parametrize(
+    ("damage", "settings", "said"),
+    [
+        (flip_a_bit, {}, "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:500]), {}, "damaged"),
+        (lambda path: path.write_bytes(b""), {}, "damaged"),
+        (from_the_future, {}, "format 2"),
+        (lambda path: None, {"fields": "a,b"}, "other fields"),
+        (lambda path: None, {"scale": "1,2"}, "another scale"),
+    ],
+)
+async def test_an_unusable_checkpoint_is_set_aside(embed, saved, tmp_path, caplog, damage, settings, said):
+    await saved()
+    damage(tmp_path / "checkpoint.zip")
+    data = (tmp_path / "checkpoint.zip").read_bytes()
+    (tmp_path / "checkpoint.set-aside-1.zip").write_text("an earlier one")
+    peer = await embed(state_dir=tmp_path, **settings)
+    assert peer.status()["window"]["points"] == 0
+    await peer.close()
+    assert said in caplog.text
+    assert (tmp_path / "checkpoint.set-aside-1.zip").read_text() == "an earlier one"
+    assert (tmp_path / "checkpoint.set-aside-2.zip").read_bytes() == data
+
+
+async def test_two_peers_cannot_share_a_directory(embed, tmp_path):
+    await embed(state_dir=tmp_path)
+    with pytest.raises(PeerdError, match="another peer is using"):
+        await embed(state_dir=tmp_path)
+
+
+async def test_a_failing_disk_spares_the_peer_and_the_last_checkpoint(embed, saved, tmp_path, monkeypatch, caplog):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    await saved()
+    data = (tmp_path / "checkpoint.zip").read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full)
+        peer = await embed(state_dir=tmp_path, checkpoint_interval="10ms")
+        peer.add(POINTS)
+        await until(lambda: peer._service.checkpoints.failures >= 3)
+        assert caplog.text.count("No space left") == 1
+        assert "No space left" in str(peer.status()["hints"])
+        assert (tmp_path / "checkpoint.zip").read_bytes() == data
+    await until(lambda: (tmp_path / "checkpoint.zip").read_bytes() != data)
+    await until(lambda: "No space left" not in str(peer.status()["hints"]))
+
+
+@pytest.mark.parametrize("arrivals", [0, 1, 7, 30, 250])
+async def test_the_copy_is_the_window_however_fast_points_arrive(monkeypatch, arrivals):
+    monkeypatch.setattr(checkpoint, "PIECE_VALUES", 8)
+    window = Window(100, [1.0])
+    window.add(np.arange(130.0)[:, None], 0)
+    copying = asyncio.create_task(checkpoint.copy_window(window))
+    turns = 0
+    while not copying.done():
+        window.add(np.arange(window.end, window.end + arrivals, dtype=float)[:, None], 0)
+        turns += 1
+        await asyncio.sleep(0)
+    assert turns > 1
+    assert np.array_equal(np.concatenate(copying.result()), window.recent(100))
