@@ -53,7 +53,8 @@ def suggest(
     deviations = standardize(points)
     if scaled:
         suggestion.offer("scale", deviations, "Each field's standard deviation, without its wild readings.")
-    _bounds(suggestion, fields, streams, points, deviations)
+    if not suggestion.config.normalize:  # Bounds hold for the values as they were sent, and these are scaled already.
+        _bounds(suggestion, fields, streams, points, deviations)
     _window(suggestion, points, max(map(len, streams)), rate)
     _timings(suggestion, rate)
     return suggestion
@@ -61,6 +62,8 @@ def suggest(
 
 def within_bounds(config: Config, streams: Sequence[Floats]) -> list[Floats]:
     """The rows that a peer would accept."""
+    if config.normalize:  # Their bounds were checked before they were scaled.
+        return list(streams)
     low, high = np.array([config.bounds.get(name, (-math.inf, math.inf)) for name in config.field_names]).T
     return [stream[((low <= stream) & (stream <= high)).all(axis=1)] for stream in streams]
 

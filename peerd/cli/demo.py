@@ -18,6 +18,7 @@ from peerd.config import Config
 from peerd.config.options import DemoOptions
 from peerd.demo import FREE_PORT, STEP_SECONDS, Demo, Site
 from peerd.errors import ConfigError
+from peerd.points.batch import screen
 from peerd.points.files import ReadOptions
 from peerd.points.scales import standardize
 from peerd.runtime.address import Address
@@ -81,7 +82,8 @@ def command(
                 sites = [Site.generated(number + 1, config, rate or RATE, seed, length) for number in range(count)]
             if standardized:
                 samples = (site.rows(0, site.length if paths and site.length else config.window) for site in sites)
-                config = Config(**config.given() | {"scale": standardize(samples)})
+                points = (screen(config.point_schema(), rows).points for rows in samples)
+                config = Config(**config.given() | {"scale": standardize(points if config.normalize else samples)})
             _start(demo, config, sites, http, to_stderr=as_json)
             if as_json:
                 _feed_all(demo, sites, rate)
@@ -128,7 +130,8 @@ def _recorded(
     paths: Sequence[str], reading: ReadOptions, options: DemoOptions, rows: int | None
 ) -> tuple[Config, list[Site]]:
     sites: list[Site] = []
-    for file, points in read_files(paths, reading, options):
+    # The peers normalize, since their bounds hold for the values as they stand in the file.
+    for file, points in read_files(paths, reading, options.model_copy(update={"normalize": False})):
         if not sites:
             config = Config(**options.given() | {"fields": file.fields})
         name = Path(Path(file.name).name.removesuffix(".gz")).stem[: limits.MAX_NAME_CHARS]

@@ -56,7 +56,9 @@ def read_rate(most: float, context: click.Context, parameter: click.Parameter, t
 
 def read_files(paths: Sequence[str], reading: ReadOptions, options: "ModelOptions") -> Iterator[tuple[PointFile, Rows]]:
     """Each file with all its points."""
-    reading = replace(reading, fields=options.fields, missing=options.missing, bounds=options.bounds)
+    reading = replace(
+        reading, fields=options.fields, missing=options.missing, bounds=options.bounds, normalize=options.normalize
+    )
     for file in open_files(paths, reading):
         if options.dim not in (None, len(file.fields)):
             raise ConfigError(

@@ -36,7 +36,7 @@ class Config(Options):
         return (self.parent,) if self.parent else self.join
 
     def point_schema(self) -> Schema:
-        return Schema(self.field_names, self.missing, self.bounds)
+        return Schema(self.field_names, self.missing, self.bounds, self.normalize)
 
     def settings(self, name: str = "peer", address: str | None = None) -> Settings:
         """What the core needs, for a peer that others reach at `address`."""

@@ -44,6 +44,7 @@ class ModelOptions(BaseModel):
     scale: Annotated[tuple[Size, ...], Listed] = setting((), "X,...", "A divisor for each field. Default: 1 each.")
     missing: Markers = setting((), "X,...", 'Values that mean "no reading".')
     bounds: Ranges = setting({}, "NAME=LO:HI,...", "Valid ranges. A record outside one is rejected.")
+    normalize: bool = setting(False, "", "Scale points to unit length, which gives cosine distance.")
     k: int = setting(8, "N", "Centroids. With 0 only the mean is kept.", ge=0, le=limits.MAX_K)
     window: int = setting(2000, "N", "Points kept by each peer.", ge=1)
     max_age: Annotated[Interval | None, Off] = setting(None, "TIME", "Points also leave the window at this age.")

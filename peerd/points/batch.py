@@ -30,6 +30,8 @@ class Fault(NamedTuple):
         return self.problem if self.field is None else f"{self.field} {self.problem}"
 
 
+ZERO_VECTOR = Fault("every value is 0, so `normalize` cannot scale the point to unit length")
+
 # What one line or value turned out to be. None is no record at all, such as a blank line.
 Outcome = Sequence[float] | Fault | None
 
@@ -77,7 +79,7 @@ def no_points(dim: int, fault: Fault | None = None) -> Batch:
 def screen(schema: Schema, rows: Rows) -> Batch:
     """Reject the rows with a value that is not finite, is too large, marks a missing reading or is out of bounds."""
     failures = [(problem, failed) for problem, failed in _tests(schema, rows) if failed.any()]
-    if not failures:
+    if not failures and not schema.normalize:
         return Batch(rows)
     good = np.ones(len(rows), dtype=bool)
     rejects: dict[Fault, list[int]] = {}
@@ -88,7 +90,22 @@ def screen(schema: Schema, rows: Rows) -> Batch:
         good[places] = False
         for column in sorted(set(columns.tolist())):
             rejects[Fault(problem, schema.fields[column])] = places[columns == column].tolist()
-    return Batch(rows.compress(good, axis=0), rejects)
+    if not schema.normalize:
+        return Batch(rows.compress(good, axis=0), rejects)
+    if len(zeros := np.flatnonzero(good & ~rows.any(axis=1))):
+        rejects[ZERO_VECTOR], good[zeros] = zeros.tolist(), False
+    return Batch(unit_length(rows if good.all() else rows[good]), rejects)
+
+
+def unit_length(rows: Rows) -> Rows:
+    """Each row is first divided by its largest value, so that no square overflows or vanishes. No row is all zeros.
+
+    >>> unit_length(np.array([[3e-300, -4e-300], [0, 1e30]])).round(9).tolist()
+    [[0.6, -0.8], [0.0, 1.0]]
+    """
+    units: Rows = rows / np.abs(rows).max(axis=1, keepdims=True)
+    units /= np.sqrt(np.einsum("ij,ij->i", units, units, dtype=float))[:, None]
+    return units
 
 
 def _tests(schema: Schema, rows: Rows) -> list[tuple[str, NDArray[np.bool_]]]:

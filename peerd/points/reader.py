@@ -32,6 +32,7 @@ class ReadOptions:
     columns: tuple[int, ...] = ()  # From 0. With both, `fields` only names them.
     missing: tuple[float, ...] = ()
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    normalize: bool = False
     separator: str | None = None
     decimal: str | None = None
 
@@ -104,7 +105,7 @@ class Reader:
         return head.split(b"\n", layout.start)[-1] + rest, TextReader(self._schema(fields), table)
 
     def _schema(self, fields: tuple[str, ...]) -> Schema:
-        return Schema(fields, self._options.missing, self._options.bounds)
+        return Schema(fields, self._options.missing, self._options.bounds, self._options.normalize)
 
     def _with_decimal(self, table: Table, rows: list[list[str]]) -> Table:
         if not self._marks:

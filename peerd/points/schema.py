@@ -11,6 +11,7 @@ class Schema:
     fields: tuple[str, ...]
     missing: tuple[float, ...] = ()  # Values that mean "no reading".
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # Both ends are valid.
+    normalize: bool = False  # Points are scaled to unit length once they have passed those checks.
 
     @property
     def dim(self) -> int:

@@ -52,7 +52,7 @@ def open_table(head: bytes, whole: bool, schema: Schema) -> "tuple[codecs.Increm
     try:
         decoder = decoder_for(head)
         text = decoder.decode(head).removeprefix("\ufeff").lstrip("\r\n") + "\n" * whole
-        options = ReadOptions(schema.fields, missing=schema.missing, bounds=schema.bounds)
+        options = ReadOptions(schema.fields, missing=schema.missing, bounds=schema.bounds, normalize=schema.normalize)
         reader = Reader(lines.feed(text.encode()), options)
     except InputError as error:
         first = text.partition("\n")[0]

@@ -40,3 +40,15 @@ def test_one_point_or_none():
 def test_the_wrong_shape_is_an_error(points):
     with pytest.raises(InputError):
         check(XY, points)
+
+
+@pytest.mark.parametrize(("kind", "size"), [("f8", 1e-320), ("f8", 1e29), ("f4", 2.0**-140), ("f4", 1e29)])
+def test_normalize_follows_the_other_checks(kind, size):
+    schema = Schema(("x", "y"), missing=(1,), bounds={"x": (0, np.inf)}, normalize=True)
+    batch = check(schema, np.array([[3 * size, -4 * size], [0, 0], [1, 5], [-2, 5], [0, 7]], kind))
+    assert batch.points == pytest.approx(np.array([[0.6, -0.8], [0, 1]]))
+    assert {str(fault)[:16]: places for fault, places in batch.rejects.items()} == {
+        "every value is 0": [1],
+        "x is missing": [2],
+        "x is out of boun": [3],
+    }
