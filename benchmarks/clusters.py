@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.daemon import BEIJING_FIELDS, clusters, network, send, tapped, timed
 from benchmarks.tables import row, table
-from peerd.points.scales import standardize
+from peerd.numerics.scales import standardize
 from tests.peers import wait_for
 
 PEERS = 12

@@ -18,8 +18,8 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.tables import titled
+from peerd.numerics.scales import standardize
 from peerd.points.files import ReadOptions, open_files
-from peerd.points.scales import standardize
 from peerd.sim import rivals
 from peerd.sim.replay import replay
 from peerd.sim.scenario import Scenario

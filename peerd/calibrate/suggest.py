@@ -13,7 +13,7 @@ from peerd.config.options import ModelOptions
 from peerd.core.hints import sampling_noise
 from peerd.numerics import Floats, kmeans
 from peerd.numerics.assign import Centroids
-from peerd.points.scales import standardize
+from peerd.numerics.scales import standardize
 from peerd.points.schema import listing
 from peerd.sim.truth import Truth
 

@@ -18,9 +18,9 @@ from peerd.config import Config
 from peerd.config.options import DemoOptions
 from peerd.demo import FREE_PORT, STEP_SECONDS, Demo, Site
 from peerd.errors import ConfigError
+from peerd.numerics.scales import standardize
 from peerd.points.batch import screen
 from peerd.points.files import ReadOptions
-from peerd.points.scales import standardize
 from peerd.runtime.address import Address
 from peerd.runtime.logs import printable
 from peerd.runtime.microclusters import compiler

@@ -16,8 +16,8 @@ from peerd.cli.replaying import check_standardize, progress_bars, rate_option, r
 from peerd.config import Config
 from peerd.config.options import ModelOptions
 from peerd.errors import ConfigError, PeerdError
+from peerd.numerics.scales import standardize
 from peerd.points.files import ReadOptions
-from peerd.points.scales import standardize
 from peerd.runtime.durations import seconds
 from peerd.sim import rivals, workloads
 from peerd.sim.figures import ModelFigures, Run, ThresholdFigures

@@ -11,8 +11,8 @@ from peerd import limits
 from peerd.model import Model
 from peerd.numerics import Floats
 from peerd.numerics.assign import Centroids
+from peerd.numerics.scales import scaled
 from peerd.points.batch import Batch
-from peerd.points.scales import scaled
 
 
 class Predictor:

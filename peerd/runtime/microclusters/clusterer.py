@@ -14,7 +14,7 @@ from peerd.clustree.layout import MEAN
 from peerd.clustree.state import Arrays
 from peerd.errors import ConfigError, InputError, PeerdError
 from peerd.numerics import Floats, Rows
-from peerd.points.scales import scaled
+from peerd.numerics.scales import scaled
 from peerd.runtime.durations import seconds
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters.compiler import PeerTree
