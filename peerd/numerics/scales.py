@@ -21,6 +21,7 @@ _DOUBTS = np.linspace((0.05, 0.17), (0.09, 0.25), 5)
 _TAIL = 6  # No reading counts for more than this many 99th percentiles, or one cloudburst would set the rain's spread.
 _FEW = 10  # So many readings, up to 1% of all, may be wild even where all the others equal the median.
 _VECTOR_FIELDS = 64  # So many fields of like spread are taken for one vector, whose fields share a unit.
+_ROUNDING = 1e-14
 _SAMPLE_VALUES = 1 << 22
 
 
@@ -61,6 +62,15 @@ def spreads(points: Rows, weights: Floats | None = None) -> Floats:
     return np.where(_dead(found), 0.0, found)
 
 
+def wild(values: Floats) -> NDArray[np.bool_]:
+    """Which of one field's readings are wild under every one of the doubts."""
+    offsets, shares = _outwards(values, np.full(len(values), 1 / len(values)))
+    reach = _reaches(np.abs(offsets), shares).max()
+    median = np.quantile(values, 0.5, method="inverted_cdf")
+    far: NDArray[np.bool_] = np.abs(values - median) > max(reach, _ROUNDING * abs(median))
+    return far
+
+
 def _spread(values: Floats, shares: Floats) -> float:
     offsets, shares = _outwards(values, shares)
     distances = np.abs(offsets)
@@ -79,7 +89,7 @@ def _outwards(values: Floats, shares: Floats) -> tuple[Floats, Floats]:
     """The offsets from the median, smallest first, and their shares. An offset that is only rounding error is 0."""
     order = values.argsort()
     median = values[order[shares[order].cumsum().searchsorted(0.5 - 1e-9)]]
-    offsets = np.where(np.abs(values - median) > 1e-14 * abs(median), values - median, 0.0)
+    offsets = np.where(np.abs(values - median) > _ROUNDING * abs(median), values - median, 0.0)
     order = np.abs(offsets).argsort()
     return offsets[order], shares[order]
 

@@ -98,3 +98,44 @@ def test_counters_and_markers_are_pointed_out(samples):
 
     config, text = calibrate(*samples(50, header="row,t", change=marked))
     assert "like a counter or a time: row" in text and "--missing=-200" in text and "row" not in config.bounds
+
+
+def test_a_fault_sways_neither_scale_nor_reference_nor_threshold(samples):
+    def broken(points):
+        points[300:390, 0] += np.linspace(700, 900, 90)
+        return points
+
+    clean, _ = calibrate(*samples(), "--k", 0, "--with-threshold")
+    config, text = calibrate(*samples(change=broken), "--k", 0, "--with-threshold")
+    assert config.scale == pytest.approx(clean.scale, rel=0.05)
+    assert config.reference == pytest.approx(clean.reference, abs=0.5)
+    assert config.threshold == pytest.approx(clean.threshold, rel=0.2)
+    assert "10.0% of the readings of pressure lie far from the rest" in text
+
+
+def test_a_dead_field_gets_no_scale_and_no_bounds(tmp_path):
+    np.savetxt(tmp_path / "a.csv", np.random.default_rng(0).normal(size=(50, 2)) * [1, 1e-33], delimiter=",")
+    config, _ = calibrate(tmp_path / "a.csv", "--with-threshold")
+    assert config.scale[1] == 1 and list(config.bounds) == [config.fields[0]]
+
+
+def test_the_window_covers_the_day_or_calibrate_asks(samples):
+    def daily(points):
+        return points + 30 * np.sin(np.arange(len(points)) * 2 * np.pi / 288)[:, None]
+
+    options = "--rate", "1/300", "--k", 0
+    config, text = calibrate(*samples(700, change=daily), *options)
+    assert config.window == 288 and "Warning" not in text
+    assert "follow the day: pressure" in calibrate(*samples(700, change=daily), *options, "--window", 100)[1]
+    assert "--window 288" in calibrate(*samples(300, change=daily), *options)[1].replace("\n# ", " ")
+    config, text = calibrate(*samples(700), *options)
+    assert config.window == 200 and "Warning" not in text
+
+
+def test_an_angle_is_pointed_out(samples):
+    _, text = calibrate(*samples(200, header="a,b", change=lambda points: points * [30, 1] % 360))
+    assert "look like angles: a." in text
+
+
+def test_constant_samples_get_a_threshold(samples):
+    assert calibrate(*samples(50, change=np.ones_like), "--with-threshold")[0].threshold > 0
