@@ -14,7 +14,7 @@ from peerd.numerics import Floats
 from peerd.numerics.scales import wild
 
 SPANS = 20  # Bounds lie this many of the usual ranges beyond it, since samples have not seen every season.
-AMOUNT = 1.7  # A field that is never negative, and whose usual readings differ by this factor, is an amount.
+AMOUNT = 1.6  # A field that is never negative, and whose usual readings differ by this factor, is an amount.
 GROWTH = 30  # An amount, such as light or traffic, may honestly grow by this factor.
 FAULT_READINGS = 30  # Fewer wild readings do not show where a fault begins.
 
