@@ -132,7 +132,7 @@ class Peer:
         service = self._service
         if service.microclusters is None:
             raise PeerdError(MICROCLUSTERS_OFF)
-        return list(status.microclusters(await service.microclusters.read(horizon), service.scale))
+        return list(status.microclusters(await service.microclusters.read(horizon)))
 
     async def clusters(self, k: int | None = None, horizon: Horizon = None) -> NetworkClusters:
         """The whole network's micro-clusters in k groups. The running model stays as it is."""
@@ -207,7 +207,7 @@ class Peer:
             events.publish(event)
             history.note(event)
 
-        source = microclusters.find if microclusters else None
+        source = microclusters.find_scaled if microclusters else None
         node = Node(settings, now=time.monotonic(), wall=time.time(), rng=np.random.default_rng(), microclusters=source)
         driver = Driver(node, keys, config.seeds, publish)
         stack.callback(driver.stop)

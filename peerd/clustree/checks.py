@@ -43,6 +43,15 @@ def check_weights(weights: ArrayLike, count: int) -> Floats:
     return array
 
 
+def check_scale(scale: ArrayLike, dim: int) -> Floats:
+    """A copy that cannot be changed."""
+    array = _numbers("scale", scale).copy()
+    if array.shape != (dim,) or not ((array >= MIN_SCALE) & (array <= MAX_VALUE)).all():
+        raise InputError(f"scale must be {dim} numbers from {MIN_SCALE:g} to {MAX_VALUE:g}")
+    array.flags.writeable = False
+    return array
+
+
 def _numbers(name: str, values: ArrayLike) -> Floats:
     try:
         return np.asarray(values, dtype=np.float64)

@@ -19,6 +19,7 @@ from peerd.clustree.layout import MEAN, WEIGHT, Effort, Features, as_features
 from peerd.clustree.tree import ClusTree
 from peerd.errors import PeerdError
 from peerd.limits import MAX_WINDOW_VALUES, MIB
+from peerd.numerics import Floats
 from peerd.numerics.distances import middle, squared_norms
 from peerd.numerics.sampling import importance
 
@@ -162,7 +163,7 @@ class Feeder:
         return blocks[-1]
 
     def _thin(self, block: _Block) -> None:
-        data = bytearray(_sample(self._features(block.data), self._rng).data)
+        data = bytearray(_sample(self._features(block.data), self.tree.scale, self._rng).data)
         self._bytes += len(data) - len(block.data)
         block.data = data
         self.thinned_blocks += 1
@@ -209,12 +210,12 @@ class Feeder:
         return Effort.NORMAL if backlog < 1 / 8 else Effort.QUICK if backlog < 1 / 2 else Effort.LEAST
 
 
-def _sample(features: Features, rng: np.random.Generator) -> Features:
+def _sample(features: Features, scale: Floats, rng: np.random.Generator) -> Features:
     """Some of the points, far ones more surely, with the weight of the rest shared out among them.
 
     This takes one distance for each point, since it is of use only if it is much faster than the tree.
     """
-    points, weights = features[:, MEAN:], features[:, WEIGHT]
+    points, weights = features[:, MEAN:] / scale, features[:, WEIGHT]
     odds = importance(weights, squared_norms(points - middle(points[:: len(points) // 16 + 1])))
     chance = np.minimum(odds * (len(points) * KEPT / 2), 1)
     drawn = rng.random(len(points)) < chance

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from peerd.clustree.layout import Features
+from peerd.clustree.units import converted
+from peerd.numerics import Floats
 
 DETAIL = 8  # Snapshots for each doubling of age.
 MIN_SIZE, MAX_SIZE = 32, 256  # Micro-clusters in a snapshot: enough for the tens of clusters drawn from them.
@@ -25,6 +27,9 @@ class Snapshot:
     first: float
     last: float
     features: Features
+
+    def converted(self, old: Floats, new: Floats) -> "Snapshot":
+        return Snapshot(self.first, self.last, converted(self.features, old, new))
 
 
 class Pyramid:
@@ -41,6 +46,10 @@ class Pyramid:
     def add(self, snapshot: Snapshot) -> None:
         with self._changing:
             self.snapshots += (snapshot,)
+
+    def convert(self, old: Floats, new: Floats) -> None:
+        with self._tidying, self._changing:
+            self.snapshots = tuple(snapshot.converted(old, new) for snapshot in self.snapshots)
 
     def tidy(self, now: float, reduce: Callable[[int, Features], list[Features]]) -> None:
         """Merge the snapshots that have come to share a period. Readers and `add` do not wait for this."""

@@ -11,11 +11,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from peerd.clustree.checks import MAX_COORDINATE
+from peerd.clustree.checks import MAX_COORDINATE, check_scale
 from peerd.clustree.layout import MEAN, MOMENT, WEIGHT, Features
 from peerd.clustree.pyramid import Snapshot
 from peerd.errors import InputError
 from peerd.limits import MAX_VALUE
+from peerd.numerics import Floats
 
 FORMAT = 1
 SETTINGS = {"half_life": float, "resolution": float, "max_microclusters": int}
@@ -30,6 +31,7 @@ class State:
     settings: dict[str, Any]  # Those in SETTINGS.
     clusters: Features  # Faded to `time`.
     snapshots: tuple[Snapshot, ...]
+    scale: Floats  # The units of the clusters and the snapshots.
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         past = np.concatenate([self.clusters[:0], *(snapshot.features for snapshot in self.snapshots)])
@@ -38,6 +40,7 @@ class State:
             "time": np.array(self.time, np.float64),
             "clocked": np.array(self.clocked, np.int64),
             **{name: np.array(self.settings[name], kind) for name, kind in SETTINGS.items()},
+            "scale": self.scale.copy(),
             **_columns("", self.clusters),
             "past_periods": np.array([(s.first, s.last) for s in self.snapshots], np.float64).reshape(-1, 2),
             "past_sizes": np.array([len(s.features) for s in self.snapshots], np.int64),
@@ -59,7 +62,9 @@ class State:
                 for (first, last), size, end in zip(periods, sizes, sizes.cumsum(), strict=True)
             )
             settings = {name: kind(arrays[name]) for name, kind in SETTINGS.items()}
-            return cls(time, bool(arrays["clocked"]), settings, clusters, snapshots)
+            dim = clusters.shape[1] - MEAN
+            scale = check_scale(arrays.get("scale", np.ones(dim)), dim)
+            return cls(time, bool(arrays["clocked"]), settings, clusters, snapshots, scale)
         except KeyError as error:
             raise InputError(f"the saved tree cannot be read: an array is missing: {error}") from None
         except (TypeError, ValueError) as error:

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from peerd.clustree.checks import check_count, check_points, check_range, check_weights
+from peerd.clustree.checks import check_count, check_points, check_range, check_scale, check_weights
 from peerd.clustree.gate import Gate
 from peerd.clustree.layout import (
     CLUSTERS,
@@ -35,8 +35,11 @@ from peerd.clustree.layout import (
 )
 from peerd.clustree.pyramid import Pyramid, Snapshot
 from peerd.clustree.state import SETTINGS, Arrays, State
+from peerd.clustree.units import converted
 from peerd.errors import ConfigError
 from peerd.limits import MAX_DIM, MAX_MODEL_VALUES, MAX_VALUE, MAX_WINDOW_VALUES
+from peerd.numerics import Floats
+from peerd.numerics.scales import scaled
 
 FADED = 2.0**-30  # A micro-cluster this light is forgotten: a lone point after 30 half-lives.
 LANDMARK_LIFE = 64  # Half-lives between landmarks. The product of two scaled weights stays far from overflow.
@@ -81,6 +84,8 @@ class ClusTree:
         self.dim, self.half_life, self.max_microclusters = dim, half_life, cap
 
         self._gate = Gate()
+        # The nodes and the pyramid are in `_units`. These follow `_scale` when the next point comes.
+        self._scale = self._units = check_scale(np.ones(dim), dim)
         self._nodes = empty_nodes(dim, cap, fanout)
         self._pyramid = Pyramid(resolution, dim, cap)
         self._spread = 0.0  # Of a typical micro-cluster. While it is 0, every new point starts one.
@@ -98,6 +103,15 @@ class ClusTree:
     @property
     def resolution(self) -> float:
         return self._pyramid.resolution
+
+    @property
+    def scale(self) -> Floats:
+        """What each field is divided by before distances are taken. Points and centres are in the caller's units."""
+        return self._scale
+
+    def rescale(self, scale: ArrayLike) -> None:
+        """This never waits. Whoever next reads or inserts converts what the tree holds."""
+        self._scale = check_scale(scale, self.dim)
 
     @staticmethod
     def compile() -> None:
@@ -118,6 +132,9 @@ class ClusTree:
         Times need not come in order. If anything is wrong with the input, none of it is added.
         """
         points, effort = check_points(points, self.dim), Effort(effort)
+        units = self._scale
+        if (in_units := scaled(points, units)) is not points:
+            points = check_points(in_units, self.dim)
         weights = None if weights is None else check_weights(weights, len(points))
         check_range("age", age, 0, MAX_VALUE)
         moment = (self._clock() if time is None else float(time)) - age
@@ -126,7 +143,7 @@ class ClusTree:
         for start in range(0, len(points), step):
             part = slice(start, start + step)
             features = as_features(points[part], 1.0 if weights is None else weights[part])
-            self._insert(features, moment, time is None, effort)
+            self._insert(features, units, moment, time is None, effort)
 
     def microclusters(self, horizon: float | None = None, *, now: float | None = None) -> Microclusters:
         """All the micro-clusters, faded; or those of the points that arrived within `horizon`, unfaded.
@@ -148,7 +165,7 @@ class ClusTree:
             within = [snapshot.features for snapshot in state.snapshots if now - snapshot.first <= horizon]
             features = self._capped(np.concatenate([state.clusters[:0], *within]))
         weights = features[:, WEIGHT].copy()
-        return Microclusters(features[:, MEAN:].copy(), weights, np.sqrt(features[:, MOMENT] / weights))
+        return Microclusters(features[:, MEAN:] * state.scale, weights, np.sqrt(features[:, MOMENT] / weights))
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """The whole state, past included, as arrays that `numpy.savez` takes."""
@@ -162,6 +179,7 @@ class ClusTree:
         clusters = tree._capped(state.clusters)
         tree._nodes.clusters[: len(clusters)], tree._nodes.counters[CLUSTERS] = clusters, len(clusters)
         tree._pyramid.snapshots = state.snapshots
+        tree._scale = tree._units = state.scale
         tree._landmark = tree._latest = state.time
         tree._clocked = state.clocked
         if state.clocked:
@@ -171,24 +189,38 @@ class ClusTree:
     def _clock(self) -> float:
         return self._epoch + clock.monotonic()
 
-    def _insert(self, features: Features, time: float, clocked: bool, effort: Effort) -> None:
+    def _insert(self, features: Features, units: Floats, time: float, clocked: bool, effort: Effort) -> None:
         from peerd.clustree import kernels
 
-        if effort == Effort.LEAST:
+        if effort == Effort.LEAST and units is self._units:
             features = kernels.merge_neighbours(features, self._spread)
         while len(features):
             with self._gate.shared():
-                if self._is_ready(time):
+                if self._is_ready(time) and units is self._units:
                     features = self._descend(features, time, clocked, effort)
             if not len(features):
                 return
             with self._gate.alone():
+                self._follow_scale()
+                features, units = converted(features, units, self._units), self._units
                 ticked = not self._is_ready(time)
                 self._prepare(time, features[0])
                 if ticked:  # Threads with different times could otherwise undo each other's preparation for ever.
                     features = self._descend(features, time, clocked, effort)
             if ticked:
                 self._pyramid.tidy(self._latest, kernels.reduce)
+
+    def _follow_scale(self) -> None:
+        old, new, nodes = self._units, self._scale, self._nodes
+        if not np.array_equal(old, new):
+            count = nodes.counters[CLUSTERS]
+            self._end_period()
+            self._pyramid.convert(old, new)
+            nodes.clusters[:count] = converted(nodes.clusters[:count], old, new)
+            nodes.recent[:count] = as_features(nodes.clusters[:count, MEAN:], 0.0)
+            # The index is built afresh, and the old spread is forgotten: it may now be wide enough to swallow all.
+            self._last_period, nodes.counters[NODES] = nodes.recent[:0], 0
+        self._units = new
 
     def _is_ready(self, time: float) -> bool:
         return self._pyramid.tick(time) == self._tick and not self._needs_landmark(time)
@@ -212,19 +244,23 @@ class ClusTree:
         """Make the tree ready to take a point at this time."""
         nodes = self._nodes
         if not self._is_ready(time):
-            for snapshot in self._unfinished():
-                self._pyramid.add(snapshot)
-                self._last_period = snapshot.features
-                self._spread = min(self._spread, spread(snapshot.features))
+            self._end_period()
             if time - self._rebuilt > self.half_life:  # However slow the stream, what has faded must give way.
                 self._spread = 0.0
-            nodes.recent[: nodes.counters[CLUSTERS], WEIGHT] = 0
-            self._tick, self._first, self._last = self._pyramid.tick(time), math.inf, -math.inf
+            self._tick = self._pyramid.tick(time)
         if self._needs_landmark(time):
             self._faded(nodes.clusters[: nodes.counters[CLUSTERS]], time - self._landmark)
             self._landmark, nodes.counters[NODES] = time, 0
         if nodes.counters[CLUSTERS] == len(nodes.clusters) or nodes.counters[NODES] in (0, len(nodes.headers)):
             self._rebuild(max(time, self._latest), point)
+
+    def _end_period(self) -> None:
+        for snapshot in self._unfinished():
+            self._pyramid.add(snapshot)
+            self._last_period = snapshot.features
+            self._spread = min(self._spread, spread(snapshot.features))
+        self._nodes.recent[: self._nodes.counters[CLUSTERS], WEIGHT] = 0
+        self._first, self._last = math.inf, -math.inf
 
     def _rebuild(self, now: float, point: Reals) -> None:
         """Forget what has faded, merge the rest until a quarter of the cap is free, and index it afresh."""
@@ -255,9 +291,11 @@ class ClusTree:
             clusters = self._nodes.clusters[: self._nodes.counters[CLUSTERS]].copy()
             time, clocked, age = self._latest, self._clocked, self._latest - self._landmark
             snapshots = (*self._pyramid.snapshots, *self._unfinished())
+            old, new = self._units, self._scale
         clusters = self._faded(clusters, age)
         settings = {name: getattr(self, name) for name in SETTINGS}
-        return State(time, clocked, settings, clusters[clusters[:, WEIGHT] > FADED], snapshots)
+        clusters = converted(clusters[clusters[:, WEIGHT] > FADED], old, new)
+        return State(time, clocked, settings, clusters, tuple(each.converted(old, new) for each in snapshots), new)
 
     def _faded(self, features: Features, age: float) -> Features:
         features[:, :MEAN] *= 2 ** -(age / self.half_life)

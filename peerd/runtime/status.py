@@ -156,11 +156,11 @@ def threshold_status(view: ThresholdView) -> ThresholdStatus:
     )
 
 
-def microclusters(found: tuple[Floats, Floats, Floats], scale: Floats) -> Iterator[Microcluster]:
+def microclusters(found: tuple[Floats, Floats, Floats]) -> Iterator[Microcluster]:
     """The heaviest first."""
     centers, weights, radii = found
     for row in np.argsort(-weights, kind="stable"):
-        yield Microcluster(center=(centers[row] * scale).tolist(), weight=float(weights[row]), radius=float(radii[row]))
+        yield Microcluster(center=centers[row].tolist(), weight=float(weights[row]), radius=float(radii[row]))
 
 
 def network_clusters(found: Clusters, horizon: float | None, scale: Floats) -> NetworkClusters:

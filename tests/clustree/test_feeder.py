@@ -8,6 +8,7 @@ import pytest
 from peerd.clustree import Effort, Feeder
 from peerd.errors import InputError, PeerdError
 from tests.clustree.support import LIMIT, assert_summarises, blobs, error, in_threads, timeless
+from tests.peers import wait_for
 
 
 @pytest.fixture
@@ -36,12 +37,10 @@ def test_many_streams_reach_the_tree_whole():
 
 
 def test_one_point_arrives_without_a_flush():
-    tree, deadline = timeless(1), time.monotonic() + LIMIT
+    tree = timeless(1)
     with Feeder(tree) as feeder:
         feeder.put([[4]])
-        while not len(tree.microclusters()):
-            assert time.monotonic() < deadline
-            time.sleep(0.005)
+        wait_for(tree.microclusters, LIMIT)
     assert tree.microclusters().centers.tolist() == [[4]]
 
 

@@ -39,7 +39,7 @@ def test_format_1_is_read_and_written():
     found = tree.microclusters(now=150)
     assert (found.weights.tolist(), found.radii.tolist()) == ([0.5, 1], [3, 0])
     assert tree.microclusters(horizon=10).centers.tolist() == [[30, 40]]
-    np.testing.assert_equal(tree.to_arrays(), FORMAT_1)
+    np.testing.assert_equal(tree.to_arrays(), FORMAT_1 | {"scale": np.ones(2)})
 
 
 def test_a_tree_carries_on_from_a_file():

@@ -75,7 +75,7 @@ async def get_microclusters(request: web.Request) -> web.Response:
 
     def encode() -> list[msgspec.Raw]:
         """One at a time, so that the event loop gets the GIL in between."""
-        return [msgspec.Raw(msgspec.json.encode(each)) for each in status.microclusters(found, service.scale)]
+        return [msgspec.Raw(msgspec.json.encode(each)) for each in status.microclusters(found)]
 
     return answer({"microclusters": await in_thread(encode)})
 

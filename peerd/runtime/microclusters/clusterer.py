@@ -1,4 +1,4 @@
-"""A peer's micro-cluster tree, in scaled units. Nothing here makes the event loop wait for the tree or its compiler.
+"""A peer's micro-cluster tree. Nothing here makes the event loop wait for the tree or its compiler.
 
 A question waits until every point accepted before it is in the tree. If the tree fails, the peer carries on without it.
 """
@@ -14,23 +14,22 @@ from peerd.clustree.layout import MEAN
 from peerd.clustree.state import Arrays
 from peerd.errors import ConfigError, InputError, PeerdError
 from peerd.numerics import Floats, Rows
-from peerd.numerics.scales import scaled
 from peerd.runtime.durations import seconds
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters.compiler import PeerTree
 from peerd.runtime.threads import in_thread
 
-Found = tuple[Floats, Floats, Floats]  # Centres, weights and radii.
+Found = tuple[Floats, Floats, Floats]  # Centres in the user's units, weights, and radii in scaled units.
 Horizon = float | str | None  # Seconds, or a time such as "10m".
 
-QUEUED, ARRIVALS = "queued", "queued_arrivals"  # A backlog among a checkpoint's arrays.
+QUEUED, ARRIVALS = "queued", "queued_arrivals"  # A backlog among a checkpoint's arrays, in scaled units like the rest.
 
 
 class Microclusterer:
     def __init__(self, scale: Floats, half_life: float) -> None:
         self.failure: str | None = None
-        self._scale = scale
         self._tree = PeerTree(len(scale), half_life)
+        self._tree.rescale(scale)
         self._backlog: Backlog = []  # From a checkpoint, until the start.
         self._feeder: Feeder | None = None
 
@@ -39,14 +38,29 @@ class Microclusterer:
         """Whether the kernels are loaded."""
         return self._feeder is not None and self._feeder.ready
 
-    def restore(self, arrays: Arrays) -> None:
-        """Carries on from a checkpoint. It must come before `start`."""
+    @property
+    def scale(self) -> Floats:
+        return self._tree.scale
+
+    def rescale(self, scale: Floats) -> None:
+        """Takes effect at once. The queue is in the user's units, and the tree is converted by its own threads."""
+        self._tree.rescale(scale)
+
+    def restore(self, arrays: Arrays, scale: Floats) -> None:
+        """Carries on from a checkpoint, under the present scale. It must come before `start`.
+
+        `scale` is that under which the arrays were saved. It counts only if they do not hold their own.
+        """
+        arrays = {"scale": scale, **arrays}
         tree = PeerTree.from_arrays(arrays, half_life=self._tree.half_life, resolution=self._tree.resolution)
         if tree.dim != self._tree.dim:
             raise InputError(f"its micro-clusters have {tree.dim} dimensions")
         if QUEUED in arrays:
             queued, arrivals = arrays[QUEUED].reshape(len(arrays[ARRIVALS]), MEAN + tree.dim), arrays[ARRIVALS]
+            means = np.clip(queued[:, MEAN:] * tree.scale, -limits.MAX_VALUE, limits.MAX_VALUE)
+            queued = np.column_stack([queued[:, :MEAN], means])
             self._backlog = [(float(arrived), queued[arrivals == arrived]) for arrived in np.unique(arrivals)]
+        tree.rescale(self.scale)
         self._tree = tree
 
     def start(self) -> Feeder:
@@ -64,7 +78,7 @@ class Microclusterer:
     def put(self, points: Rows, stream: object) -> None:
         if self.failure is None:
             try:
-                self.start().put(scaled(points, self._scale), stream)
+                self.start().put(points, stream)
             except PeerdError as error:
                 self._fail(error)
 
@@ -73,9 +87,12 @@ class Microclusterer:
         return await in_thread(partial(self._flush, patience))
 
     async def read(self, horizon: Horizon) -> Found:
-        if (found := await in_thread(partial(self.find, check_horizon(horizon)))) is None:
-            raise PeerdError(self.failure or "the micro-cluster kernels are still compiling; try again")
-        return found
+        while True:
+            scale = self.scale
+            if (found := await in_thread(partial(self.find, check_horizon(horizon)))) is None:
+                raise PeerdError(self.failure or "the micro-cluster kernels are still compiling; try again")
+            if scale is self.scale:  # Otherwise the radii may be in the old units.
+                return found
 
     def find(self, horizon: float | None) -> Found | None:
         """Blocks. None if the tree has failed, or cannot catch up in time."""
@@ -83,16 +100,22 @@ class Microclusterer:
             return None
         return self.peek(horizon)
 
+    def find_scaled(self, horizon: float | None) -> Found | None:
+        """`find`, with the centres in scaled units."""
+        found = self.find(horizon)
+        return found and (found[0] / self.scale, found[1], found[2])
+
     def peek(self, horizon: float | None = None) -> Found:
         """What the tree holds now. With no horizon this needs no kernels."""
         found = self._tree.microclusters(horizon)
         return found.centers, found.weights, found.radii
 
     def to_arrays(self) -> Arrays:
-        """The tree, and the points that wait for its kernels."""
+        """The tree, and the points that wait for its kernels. All are in the units of the array `scale`."""
         arrays = self._tree.to_arrays()
         if backlog := self._feeder.backlog() if self._feeder else self._backlog:
             arrays[QUEUED] = np.concatenate([features for _, features in backlog])
+            arrays[QUEUED][:, MEAN:] /= arrays["scale"]
             arrays[ARRIVALS] = np.concatenate([np.full(len(features), arrived) for arrived, features in backlog])
         return arrays
 

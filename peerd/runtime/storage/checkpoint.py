@@ -139,7 +139,7 @@ class Checkpoints:
         if self._microclusters is None:
             self._unused_tree = tree
         elif tree:
-            self._microclusters.restore(tree)
+            self._microclusters.restore(tree, self._microclusters.scale)
         return restore
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import math
 import os
 import signal
 import subprocess
@@ -7,11 +8,13 @@ import sys
 import threading
 import time
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from peerd.clustree import ClusTree, Feeder
+from peerd.runtime.microclusters.clusterer import Microclusterer
 from tests.peers import FREE_PORTS, flags, until
 from tests.runtime.http.web import call
 
@@ -31,6 +34,16 @@ def compiler(monkeypatch):
     monkeypatch.setattr(ClusTree, "compile", staticmethod(done.wait))
     yield done
     done.set()
+
+
+@pytest.fixture
+def skip(monkeypatch):
+    """Moves the clocks of the trees and their feeders on by some seconds."""
+    skipped = []
+    clock = SimpleNamespace(time=lambda: time.time() + sum(skipped), monotonic=lambda: time.monotonic() + sum(skipped))
+    monkeypatch.setattr("peerd.clustree.tree.clock", clock)
+    monkeypatch.setattr("peerd.clustree.feeder.time", clock)
+    return skipped.append
 
 
 def around(centers, count, seed=0):
@@ -85,17 +98,17 @@ async def test_clusters_cost_what_central_kmeans_does_and_leave_the_model_alone(
     assert peers[0].status()["kmeans"]["version"] == version
 
 
-async def test_a_short_horizon_shows_the_new_clusters_and_a_long_one_both(embed):
+async def test_a_short_horizon_shows_the_new_clusters_and_a_long_one_both(embed, skip):
     peers = await network(embed, 3)
     for peer in peers:
         peer.add(around(OLD, 300))
-    shifted = time.monotonic()
-    await asyncio.sleep(1.5)
+        await peer.microclusters()
+    skip(600)
     for peer in peers:
         peer.add(around(NEW, 300))
     both = await peers[1].clusters(6, 3600)
     assert gaps(np.vstack([OLD, NEW]), both).min(axis=1).max() < 0.5
-    recent = await peers[2].clusters(3, time.monotonic() - shifted - 0.01)
+    recent = await peers[2].clusters(3, 300)
     assert gaps(NEW, recent).min(axis=1).max() < 0.5
     assert (recent["weight"], both["weight"]) == pytest.approx((2700, 5400))
 
@@ -171,19 +184,39 @@ async def test_the_checkpoint_keeps_the_tree_even_through_a_run_without_it(embed
     assert gaps(OLD, answer).min(axis=1).max() < 0.5
 
 
-async def test_a_stop_does_not_wait_for_the_compiler_and_loses_no_point(embed, compiler, tmp_path):
+async def test_a_stop_does_not_wait_for_the_compiler_and_loses_no_point(embed, compiler, skip, tmp_path):
     for centers in (OLD, NEW):
         peer = await embed(microclusters=True, state_dir=tmp_path, window=10)
-        shifted = time.monotonic()
         peer.add(around(centers, 100))
         await peer.close()
-        await asyncio.sleep(0.6 if centers is OLD else 0)
+        skip(600 if centers is OLD else 0)
     compiler.set()
     for _ in range(2):  # The second finds them in the tree, and no longer beside it.
         peer = await embed(microclusters=True, state_dir=tmp_path)
         assert (await peer.clusters(6, 3600))["weight"] == pytest.approx(600)
-        assert all(each["center"][0] > 50 for each in await peer.microclusters(time.monotonic() - shifted))
+        assert {each["center"][0] > 50 for each in await peer.microclusters(300)} == {True}
         await peer.close()
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+async def test_a_backlog_and_a_tree_are_restored_under_another_scale(compiler, labelled):
+    points, arrays, saved = np.array([[10.0, 5000], [-30, 0]]), None, None
+    for run, scale in enumerate(np.array([[10, 1000], [2, 0.5], [7, 7.0]])):
+        clusterer = Microclusterer(np.array([3.0, 4.0]), math.inf)
+        if arrays:
+            clusterer.restore(arrays, np.ones(2) if labelled else saved)
+        clusterer.put(points, None)
+        clusterer.rescale(scale)
+        if run:  # The first run stops with all its points queued.
+            compiler.set()
+            for horizon in (None, 3600):
+                centers, weights, _ = await clusterer.read(horizon)
+                assert weights.sum() == 2 * (run + 1)
+                assert np.unique(centers.round(6), axis=0).tolist() == [[-30, 0], [10, 5000]]
+        arrays = dict(clusterer.to_arrays())
+        saved = arrays["scale"] if labelled else arrays.pop("scale")
+        assert saved.tolist() == clusterer.scale.tolist() == scale.tolist()
+        clusterer.close()
 
 
 async def test_a_checkpoint_with_a_broken_tree_is_set_aside(embed, tmp_path):

@@ -87,4 +87,4 @@ def _plot(points: Floats, axes: Floats, model: Model | None, tree: Microclustere
     if tree is None:
         return layer(points)
     centers, weights, _ = tree.peek()
-    return {**layer(centers), "weights": weights.tolist()}
+    return {**layer(centers / tree.scale), "weights": weights.tolist()}
