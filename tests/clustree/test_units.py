@@ -78,3 +78,11 @@ def test_rescaling_beside_inserts_and_readers_loses_nothing():
 def test_a_wrong_scale_is_refused(scale):
     with pytest.raises(InputError, match="scale must be 2 numbers"):
         timeless(2).rescale(scale)
+
+
+def test_a_small_field_that_follows_a_large_one_does_not_inflate_the_radii():
+    large, noise = blobs(20_000, np.zeros((1, 2))).T
+    tree, points, scale = timeless(2, max_microclusters=64), np.c_[1000 * large, large + noise], [1000, 1]
+    tree.insert(points)
+    tree.rescale(scale)
+    assert variance(tree.microclusters(), scale) < 2 * (points / scale).var(axis=0).sum()
