@@ -24,8 +24,6 @@ LOOSEST = 0.5  # The largest tolerance worth taking for the sake of a window tha
 LEAST_WINDOW_SECONDS = 60  # A window that turns over within a few τ would outrun any rebuild.
 DAY = 86400
 NOTABLE = 0.005  # The share of wild readings in a field that is worth a warning.
-HEARTBEAT_READINGS = 30  # On the wire a heartbeat costs nearly as much as a point.
-LONGEST_HEARTBEAT = 240.0  # Address translators may forget a connection that is idle for five minutes.
 REFRESH_WINDOWS = 4
 THRESHOLD_MARGIN = 1.5
 RADIUS_POINTS = 2000
@@ -208,9 +206,6 @@ def _timings(suggestion: Suggestion, rate: float) -> None:
     usual, gap = ModelOptions(), 1 / rate
     suggestion.offer("bucket", max(_round_up(gap, 3), usual.bucket), "At most one report a reading.")
     suggestion.offer("tau", max(_round_up(2 * gap, 3), usual.tau), "An alert must outlast the next reading.")
-    heartbeat = min(max(round(HEARTBEAT_READINGS * gap), usual.heartbeat), LONGEST_HEARTBEAT)
-    reason = f"Rare beside the readings. A peer that vanishes is missed after {limits.MISSED_HEARTBEATS} of these."
-    suggestion.offer("heartbeat", heartbeat, reason)
     refresh = min(max(round(REFRESH_WINDOWS * suggestion.settings["window"] * gap), usual.refresh), limits.MAX_SECONDS)
     suggestion.offer("refresh", refresh, f"No more often than every {REFRESH_WINDOWS} windows.")
 

@@ -17,6 +17,7 @@ from peerd.config.options import ModelOptions
 from peerd.errors import ConfigError
 from peerd.points.files import ReadOptions
 from peerd.runtime.durations import UNITS
+from peerd.sim.wire import LABELS
 
 MOST_SIMULATED = 64  # Traffic on a link hardly depends on the number of peers.
 
@@ -83,19 +84,24 @@ def _setting_lines(suggestion: Suggestion) -> list[str]:
 
 
 def _cost_lines(cost: Cost, peers: int, files: int) -> list[str]:
-    def row(label: str, size: float) -> str:
-        return f"  {label:<24}{size / 1e6:>12,.2f} MB a link {size * (peers - 1) / 1e6:>13,.2f} MB in all"
+    def row(label: str, size: float, delay: float | None = None) -> str:
+        line = f"  {label:<37}{size / 1e6:>10,.2f} MB a link {size * (peers - 1) / 1e6:>12,.2f} MB in all"
+        return line if delay is None else f"{line} {delay:>10,.1f} s"
 
-    lines = ["A month (30 days) on the wire, both ways, with TLS and TCP/IP:"]
+    rivals = dict(cost.wire)
+    own, every_point = rivals.pop("month"), rivals["every_point"].month
+    lines = ["A month (30 days) on the wire, both ways, with TLS and TCP/IP, and the delay in seeing a jump:"]
     if cost.run:
-        lines += [row("peerd", cost.total), row("  of which heartbeats", cost.heartbeats)]
+        lines += [row("peerd", *own), row("  of which heartbeats", cost.heartbeats)]
     else:
-        lines.append(row("peerd's heartbeats alone", cost.total))
-    lines.append(row("sending every point", cost.every_point))
-    if cost.every_point <= cost.total:
+        lines.append(row("peerd's heartbeats alone", *own))
+    lines += [row(LABELS[name], *rival) for name, rival in rivals.items()]
+    if every_point <= own.month:
         lines.append("Sending every point to one place would be cheaper than peerd with these settings.")
     elif cost.run:
-        lines.append(f"Sending every point would cost {cost.every_point / cost.total:,.1f} times as much.")
+        lines.append(f"Sending every point would cost {every_point / own.month:,.1f} times as much.")
+        if rivals["batched"].month <= own.month:
+            lines.append("Compressed batches cost no more than peerd, if you can wait 15 minutes for them.")
     if cost.run is None:
         return [
             *lines,

@@ -61,7 +61,7 @@ def status_lines(status: Status) -> list[str]:
         f"ingest: {ingest['accepted']:,} accepted, {ingest['rejected']:,} rejected"
         + "".join(f", {count:,} for {name}" for name, count in worst),
         f"sent: {_count(traffic['messages_sent'], 'message')}, {_count(traffic['heartbeats_sent'], 'heartbeat')}, "
-        f"{traffic['bytes_sent']:,} bytes",
+        f"{traffic['bytes_sent']:,} bytes; {traffic['wire_bytes']:,} on the wire, both ways",
         headline("mean", status["mean"]),
     ]
     if status["kmeans"]:

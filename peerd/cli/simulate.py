@@ -1,6 +1,7 @@
 """`peerd simulate`."""
 
 import json
+import math
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,9 +20,8 @@ from peerd.errors import ConfigError, PeerdError
 from peerd.numerics.scales import standardize
 from peerd.points.files import ReadOptions
 from peerd.runtime.durations import seconds
-from peerd.sim import rivals, workloads
+from peerd.sim import rivals, wire, workloads
 from peerd.sim.figures import ModelFigures, Run, ThresholdFigures
-from peerd.sim.meter import HEARTBEAT_BYTES
 from peerd.sim.replay import replay
 from peerd.sim.scenario import Scenario, Shape
 from peerd.sim.workloads import Workload
@@ -50,6 +50,12 @@ def _delay(context: click.Context, parameter: click.Parameter, text: str) -> flo
 @click.option(
     "--delay", callback=_delay, default="250ms", metavar="TIME", help="Of each link, one way. Default: 250ms."
 )
+@click.option(
+    "--bandwidth",
+    type=click.FloatRange(1),
+    metavar="KBIT",
+    help="Of each link, each way, in kbit/s. Default: no limit.",
+)
 @click.option("--tree", type=click.Choice(get_args(Shape)), default="formed", help="Default: formed, by the peers.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Fixes the run. Default: 0.")
 @standardize_option
@@ -65,6 +71,7 @@ def command(
     rows: int | None,
     rate: float,
     delay: float,
+    bandwidth: float | None,
     tree: Shape,
     seed: int,
     standardized: bool,
@@ -95,13 +102,17 @@ def command(
         given.pop("epsilon", None)
     if standardized:
         given["scale"] = standardize(data.streams)
-    scenario = Scenario(data, Config(**given).settings(), rate, delay, tree, seed)
+    scenario = Scenario(data, Config(**given).settings(), rate, delay, tree, seed, 1000 * (bandwidth or math.inf))
 
     with progress_bars() as progress:
         progress("peerd", 0)
         run = replay(scenario, watch=lambda share, meter: progress("peerd", share))
         comparison = rivals.compare(scenario, run, progress) if compare else {}
-    click.echo(json.dumps(_summary(run, comparison), indent=2) if as_json else "\n".join(_lines(run, comparison)))
+        costs = wire.compare(scenario, run, progress, comparison.get("periodic"))
+    if as_json:
+        click.echo(json.dumps(_summary(run, comparison) | {"wire": wire.summary(costs, run)}, indent=2))
+    else:
+        click.echo("\n".join([*_lines(run, comparison), "", *_wire_lines(costs)]))
     if plot:
         from peerd.sim.plot import save  # matplotlib is an extra.
 
@@ -158,9 +169,16 @@ def _lines(run: Run, comparison: rivals.Comparison) -> list[str]:
         "",
         *(_threshold_lines(run.threshold) if run.threshold else []),
         *notes,
-        f"Heartbeats: {run.heartbeats:,} ({run.heartbeats * HEARTBEAT_BYTES:,} bytes). "
+        f"Heartbeats, probes and their answers: {run.heartbeats:,}. "
         f"Other upkeep of the tree: {run.tree.messages:,} messages ({run.tree.bytes:,} bytes).",
     ]
+
+
+def _wire_lines(costs: dict[str, wire.Cost]) -> list[str]:
+    rows = [
+        [f"  {wire.LABELS[name]}", f"{cost.month / 1e6:,.2f}", f"{cost.delay:,.1f} s"] for name, cost in costs.items()
+    ]
+    return render.table([["on the wire, with TLS and TCP", "MB a link-month", "sees a jump within"], *rows])
 
 
 def _settings(settings: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from peerd import limits
 from peerd.config.values import (
+    Auto,
     Duration,
     File,
     Host,
@@ -65,7 +66,9 @@ class ModelOptions(BaseModel):
         (), "X,...", "The threshold's centre, in your units. Default: the origin."
     )
     fanout: int = setting(8, "N", "Children that a peer takes.", ge=1, le=limits.MAX_FANOUT)
-    heartbeat: Interval = setting("2s", "TIME", "Silence on a link before a heartbeat. Three missed close it.")
+    heartbeat: Annotated[Interval | None, Auto] = setting(
+        "auto", "TIME", "Silence on a link before a heartbeat. Three missed close it. `auto` follows the data's pace."
+    )
 
     def __init__(self, **settings: Any) -> None:
         refuse_unknown(settings, type(self))

@@ -40,6 +40,7 @@ def _reachable(port: int, text: str) -> str:
 
 
 Off = BeforeValidator(_none)
+Auto = BeforeValidator(lambda value: None if isinstance(value, str) and value.lower() == "auto" else value)
 Listed = BeforeValidator(items)
 
 Duration = Annotated[float, Field(ge=0, le=limits.MAX_SECONDS), BeforeValidator(seconds)]

@@ -18,7 +18,7 @@ class Send:
 
 @dataclass(frozen=True, slots=True)
 class Dial:
-    """Resolve the address afresh and open a link to every record, within `limits.HANDSHAKE_SECONDS`."""
+    """Resolve the address afresh and open a link to every record. Each step of that has a deadline in `limits`."""
 
     address: str
 

@@ -63,6 +63,7 @@ class Congested:
 class Closed:
     link: int
     reason: str = "the connection closed"
+    broken: bool = False  # By an error, such as a reset from a machine that has restarted.
 
 
 @dataclass(frozen=True, slots=True)

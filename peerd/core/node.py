@@ -121,21 +121,24 @@ class Node:
                 if len(rows):
                     self.window.add(rows, context.now)
                     self._pulse.beat(context.now)
+                    links.count_points(len(rows))
                     self._window_changed()
             case inputs.Received(number, message) if link := links.open.get(number):
-                link.heard = context.now
+                links.heard(link)
                 try:
                     self._receive(link, message)
                 except ProtocolError as error:
                     context.effects.append(Refused(link.hello.name if link.hello else link.host, str(error)))
                     links.close(link, str(error))
+                link.frame_began = None
             case inputs.Receiving(number) if link := links.open.get(number):
-                link.heard = context.now
+                if links.receiving(link):
+                    self.waves.prolong(link)
             case inputs.Congested(number, congested) if link := links.open.get(number):
                 for monitor in self._monitors:
                     monitor.congested(link, congested)
-            case inputs.Closed(number, reason) if link := links.open.get(number):
-                links.close(link, reason)
+            case inputs.Closed(number, reason, broken) if link := links.open.get(number):
+                links.lose(link, reason, broken)
             case inputs.Opened(number, host, dialled):
                 self.tree.opened(number, host, dialled)
             case inputs.DialEnded(address, failed):
@@ -153,6 +156,8 @@ class Node:
         position = self.tree.position
         if isinstance(message, messages.TreeMessage):
             self.tree.receive(link, message)
+            if isinstance(message, messages.Busy):
+                self.waves.prolong(link)
             return
         from_parent = link is position.parent
         if not from_parent and link not in position.children:

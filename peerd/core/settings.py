@@ -29,7 +29,7 @@ class Settings:
     parent: str | None = None
     tier: int = 100
     fanout: int = 8
-    heartbeat: float = 2.0
+    heartbeat: float | None = None  # None: auto.
     expect_peers: int | None = None
 
     @property

@@ -30,7 +30,7 @@ OPEN_ATTEMPTS = 2  # The rest leave young processes out, so that a peer that kee
 
 def age(seconds: float) -> int:
     """A duration as it travels: in one byte, rounded down by less than a fifth."""
-    return min(math.floor(4 * math.log2(max(1000 * seconds, 1))), OLDEST)
+    return math.floor(min(4 * math.log2(max(1000 * seconds, 1)) + 1e-6, OLDEST))
 
 
 class Wave(Protocol[R]):
@@ -56,7 +56,7 @@ class _Open(Generic[R]):
     done: Callable[[R | None, int], None]  # Also given `youngest`.
     waiting: set[Link | None]
     deadline: float
-    youngest: int = OLDEST  # Among the neighbours' answers.
+    born: float = -math.inf  # Every process in the neighbours' answers had started by this time.
     parts: dict[Link | None, R] = field(default_factory=dict)
 
 
@@ -84,8 +84,18 @@ class Waves:
                 if not isinstance(message.result, wave.wave.kind):
                     raise ProtocolError("it answered another question than was asked")
                 wave.wave.check(message.result)
-                wave.youngest = min(wave.youngest, message.youngest)
+                # The age was true before the reply's first byte came, however long the rest took.
+                sent = self._context.now if link.frame_began is None else link.frame_began
+                wave.born = max(wave.born, sent - 2 ** (message.youngest / 4) / 1000)
             self._collect(message.wave, link, message.result)
+
+    def prolong(self, link: Link) -> None:
+        """Bytes are moving on this slow link, or behind it. The waves that it holds up wait, and so do their askers."""
+        for wave in self._open.values():
+            if link in wave.waiting or wave.question is RebuildQuestion:
+                wave.deadline = max(wave.deadline, self._context.now + limits.WAVE_SECONDS)
+                if wave.asker and wave.asker is not link:
+                    self._tree.links.say_busy(wave.asker)
 
     def attached(self, link: Link) -> None:
         pass
@@ -143,8 +153,8 @@ class Waves:
 
         upward = isinstance(request.question, RebuildQuestion)
         links = [link for link in position.neighbours if link is not asker and (link is position.parent or not upward)]
-        slowest = max((link.interval for link in links), default=0)
-        deadline = self._context.now + limits.WAVE_SECONDS + limits.MISSED_HEARTBEATS * slowest
+        slowest = max((link.heartbeat.timeout for link in links if link.heartbeat), default=0)
+        deadline = self._context.now + limits.WAVE_SECONDS + slowest
         self._open[number] = _Open(wave, kind, asker, done, {None, *links}, deadline)
         self.due = min(self.due, deadline)
         for link in links:
@@ -161,6 +171,6 @@ class Waves:
         if not wave.waiting:
             del self._open[number]
             if wave.parts:
-                wave.wave.merge(wave.parts, lambda result: wave.done(result, wave.youngest))
+                wave.wave.merge(wave.parts, lambda result: wave.done(result, age(self._context.now - wave.born)))
             else:
                 wave.done(None, OLDEST)

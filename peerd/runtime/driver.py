@@ -1,4 +1,4 @@
-"""Drives the node with real time, links and a worker thread.
+"""Drives the node with real time, connections and a worker thread.
 
 The node takes one input at a time, and all the effects of one are carried out before it gets the next. If it raises,
 its state cannot be trusted: the driver stops, and `run` raises the error.
@@ -14,12 +14,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from peerd.core.effects import Answer, Close, Dial, Effect, RunJob, Send
 from peerd.core.events import Event
-from peerd.core.inputs import Ask, ClockSet, Input, JobDone, Tick
+from peerd.core.inputs import Ask, ClockSet, Input, JobDone, Points, Tick
 from peerd.core.node import Node
 from peerd.core.snapshot import Snapshot
 from peerd.core.surveys import Aside
 from peerd.errors import PeerdError
-from peerd.runtime.links.connections import Links
+from peerd.runtime.links.connections import Connections
 from peerd.runtime.links.tls import Key
 from peerd.runtime.threads import in_thread
 
@@ -33,7 +33,7 @@ class Driver:
         self, node: Node, keys: Sequence[Key], configured: Collection[str], publish: Callable[[Event], None]
     ) -> None:
         self.node = node
-        self.links = Links(keys, configured, self.give, publish)
+        self.connections = Connections(keys, configured, self.give, publish)
         self._publish = publish
         self._loop = asyncio.get_running_loop()
         self._stopped: asyncio.Future[None] = self._loop.create_future()
@@ -44,6 +44,8 @@ class Driver:
         self._answers: dict[int, asyncio.Future[object]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._deadline = math.inf
+        self.started = time.monotonic()
+        self.batches = 0  # Of points.
         self._offset = time.time() - time.monotonic()
 
     @property
@@ -60,7 +62,7 @@ class Driver:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._start_slow_effects(tasks))
                 if listener:
-                    tasks.create_task(self.links.accept(listener))
+                    tasks.create_task(self.connections.accept(listener))
                 self.give(Tick())
                 await self._stopped
         finally:
@@ -70,16 +72,18 @@ class Driver:
         self._stopped.cancel()
         if self._timer:
             self._timer.cancel()
-        self.links.abort()
+        self.connections.abort()
         for answer in self._answers.values():
             if not answer.done():
                 answer.set_exception(PeerdError(STOPPED))
 
-    def give(self, item: Input) -> None:
+    def give(self, *items: Input) -> None:
+        """The node takes these inputs in one turn, and what it sends on a link in that turn leaves in one write."""
         if not self.running:
             return
-        self._inputs.append(item)
-        if len(self._inputs) > 1:
+        self.batches += bool(items) and type(items[0]) is Points
+        self._inputs.extend(items)
+        if len(self._inputs) > len(items):
             return  # Caused by an effect, such as a write that fills a buffer. The loop below will come to it.
         try:
             now = time.monotonic()
@@ -89,6 +93,8 @@ class Driver:
             while self._inputs:
                 for effect in self.node.handle(self._inputs[0], now):
                     self._apply(effect)
+                if len(self._inputs) == 1:
+                    self.connections.flush()
                 self._inputs.popleft()
             self._arm()
         except Exception as error:
@@ -112,9 +118,9 @@ class Driver:
     def _apply(self, effect: Effect) -> None:
         match effect:
             case Send():
-                self.links.send(effect)
+                self.connections.send(effect)
             case Close(link):
-                self.links.close(link)
+                self.connections.close(link)
             case Dial() | RunJob():
                 self._slow.put_nowait(effect)
             case Answer(request, result):
@@ -140,7 +146,7 @@ class Driver:
     async def _start_slow_effects(self, tasks: asyncio.TaskGroup) -> None:
         while True:
             effect = await self._slow.get()
-            tasks.create_task(self.links.dial(effect.address) if isinstance(effect, Dial) else self._work(effect))
+            tasks.create_task(self.connections.dial(effect.address) if isinstance(effect, Dial) else self._work(effect))
             del effect  # A job may hold a copy of the window.
 
     async def _work(self, job: RunJob) -> None:

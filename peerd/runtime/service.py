@@ -84,7 +84,7 @@ class Service:
             },
             "ingest": self.ingest_status(),
             "hints": self.hints(snapshot),
-            "traffic": cast(TrafficStatus, asdict(self.driver.links.traffic)),
+            "traffic": cast(TrafficStatus, asdict(self.driver.connections.traffic)),
             "mean": status.mean_status(snapshot.mean, self.scale),
             "kmeans": status.kmeans_status(snapshot.kmeans, self.scale) if snapshot.kmeans else None,
             "threshold": status.threshold_status(snapshot.threshold) if snapshot.threshold else None,

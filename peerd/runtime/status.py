@@ -62,6 +62,7 @@ class TrafficStatus(TypedDict):
     heartbeats_sent: int
     bytes_sent: int
     bytes_received: int
+    wire_bytes: int  # Both ways, as an estimate with TLS and TCP.
 
 
 class Addresses(TypedDict):

@@ -14,6 +14,7 @@ from peerd.sim.meter import HEARTBEAT_BYTES, Account
 from peerd.sim.scenario import Scenario
 
 STEADY = 0.8  # The last part of each epoch, which the paper takes to be free of the change that began it.
+HEARTBEATS = "heartbeats"  # Their kind in `Run.month`.
 Flags = NDArray[np.bool_]
 
 
@@ -135,6 +136,7 @@ class Run:
     seconds: float
     depth: int
     heartbeats: int
+    month: dict[str, float]  # Bytes at the IP layer for one link and a month, both ways, by kind of message.
     tree: Traffic
     models: dict[str, ModelFigures]
     threshold: ThresholdFigures | None

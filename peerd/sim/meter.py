@@ -2,31 +2,67 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from peerd.core.settings import Settings
+from peerd.core.tree.heartbeats import steady_pace
 from peerd.wire.framing import encode
-from peerd.wire.messages import THRESHOLD, Heartbeat, Message, Reply, Request, Watch
+from peerd.wire.messages import THRESHOLD, Heartbeat, Hello, Message, Reply, Request, Watch
+from peerd.wire.overhead import ANSWERED, HANDSHAKE, wire_bytes
 
 MONITORS = "mean", "kmeans", "threshold"  # In the order of their numbers on the wire.
 HEARTBEAT_BYTES = len(encode(Heartbeat()))
 
 
+class Speaker(NamedTuple):
+    """One end of a link."""
+
+    spoke: float  # When it last sent a message.
+    interval: float  # The silence after which it sends a heartbeat.
+
+
+def intervals(settings: Settings, rate: float) -> tuple[float, float]:
+    """The steady heartbeat intervals of a parent and of its child."""
+    pace = steady_pace(settings.window, rate)
+    return settings.heartbeat or pace.parent, settings.heartbeat or pace.child
+
+
 class Silences:
     """The heartbeats that links would carry: one for each whole interval in which an end sent nothing else."""
 
-    def __init__(self, interval: float, spoke: Mapping[int, float], now: float) -> None:
-        """`spoke` has the time of the last message from each end of each link. Heartbeats up to `now` do not count."""
-        self._interval = interval
-        self._spoke = {end: now - (now - time) % interval for end, time in spoke.items()}
+    def __init__(self, ends: Mapping[int, Speaker], now: float) -> None:
+        """Heartbeats up to `now` do not count."""
+        self._intervals = {end: interval for end, (_, interval) in ends.items()}
+        self._spoke = {end: now - (now - spoke) % interval for end, (spoke, interval) in ends.items()}
         self._beats = 0
 
     def spoke(self, end: int, now: float) -> None:
-        self._beats += int((now - self._spoke.get(end, now)) // self._interval)
-        self._spoke[end] = now
+        if end in self._spoke:
+            self._beats += int((now - self._spoke[end]) // self._intervals[end])
+            self._spoke[end] = now
 
     def heartbeats(self, now: float) -> int:
-        return self._beats + sum(int((now - time) // self._interval) for time in self._spoke.values())
+        return self._beats + sum(int((now - time) // self._intervals[end]) for end, time in self._spoke.items())
+
+
+class Packets:
+    """Bytes at the IP layer, by kind of message. The frames that one end sends in one instant share their packets."""
+
+    def __init__(self) -> None:
+        self.bytes: Counter[str] = Counter()
+        self._writes: dict[int, tuple[float, int, bool, str]] = {}  # Each end's last: time, size, answered, kind.
+
+    def count(self, end: int, message: Message, size: int, now: float, kind: str | None) -> None:
+        """A message with no `kind`, such as a probe, is charged to the one that it travels with."""
+        time, before, answered, last = self._writes.get(end, (None, 0, False, ""))
+        if time != now:
+            before, answered, last = 0, False, "probe"
+        kind, charged = kind or last, wire_bytes(before, answered)
+        answered |= isinstance(message, ANSWERED)
+        self._writes[end] = now, before + size, answered, kind
+        self.bytes[kind] += wire_bytes(before + size, answered) - charged + isinstance(message, Hello) * HANDSHAKE // 2
 
 
 class Account:
@@ -38,17 +74,17 @@ class Account:
 
 
 class Meter:
-    def __init__(self, heartbeat: float, ticks: int, free: Collection[str] = ()) -> None:
+    def __init__(self, ticks: int, free: Collection[str] = ()) -> None:
         """Messages of the kinds in `free` count as never sent."""
-        self._heartbeat, self._ticks, self._free = heartbeat, ticks, free
+        self._ticks, self._free = ticks, free
         self._waves: dict[int, int | None] = {}
         self.restart({}, 0.0)
 
-    def restart(self, spoke: Mapping[int, float], now: float) -> None:
-        """Count from `now`. `spoke` is as for `Silences`."""
-        names = (*MONITORS, "tree")
-        self.accounts = {name: Account(Silences(self._heartbeat, spoke, now), self._ticks) for name in names}
-        self.silences = Silences(self._heartbeat, spoke, now)
+    def restart(self, ends: Mapping[int, Speaker], now: float) -> None:
+        """Count from `now`."""
+        self.accounts = {name: Account(Silences(ends, now), self._ticks) for name in (*MONITORS, "tree")}
+        self.silences = Silences(ends, now)
+        self.packets = Packets()
         self.tick = 0
 
     @property
@@ -59,7 +95,9 @@ class Meter:
         kind, monitor = self._classify(message)
         if kind in self._free:
             return
-        account = self.accounts["tree" if monitor is None else MONITORS[monitor]]
+        name = "tree" if monitor is None else MONITORS[monitor]
+        self.packets.count(end, message, size, now, f"{name} {kind}")
+        account = self.accounts[name]
         account.messages[kind] += 1
         account.bytes[kind] += size
         account.per_tick[self.tick] += 1

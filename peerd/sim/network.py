@@ -1,6 +1,7 @@
 """The virtual-clock driver: nodes, the links between them, and a queue of what happens next.
 
 Links are reliable and in order, like TCP. Every message is encoded and decoded, so sizes and checks are the daemon's.
+As in the daemon, the frames of one turn of a node travel together.
 """
 
 import heapq
@@ -19,8 +20,10 @@ from peerd.core.settings import Settings
 from peerd.core.surveys import MicroclusterSource
 from peerd.numerics import Floats
 from peerd.wire.framing import FrameReader, encode
+from peerd.wire.overhead import SEGMENT, wire_bytes
 
 WALL_AT_ZERO = 1_800_000_000.0
+LEAST_DELAY = 1e-6  # A node takes what it sent in the instant of a probe for the answer, so arrivals must come later.
 TICK = inputs.Tick()
 
 
@@ -49,6 +52,7 @@ class End:
     other: "End" = field(init=False)
     reader: FrameReader = field(default_factory=FrameReader)
     last_arrival: float = 0.0
+    line_free: float = 0.0  # When the line towards this end will have sent all that is queued on it.
 
 
 class Network:
@@ -59,6 +63,9 @@ class Network:
         self.hosts: list[Host] = []
         self.listening: dict[str, Host] = {}
         self.on_send: Callable[[Host, effects.Send, int], None] | None = None  # Also given the frame's length.
+        self.bandwidth = math.inf  # Bits a second at the IP layer, each way on each link.
+        self._unsent: dict[End, bytes] = {}  # By the end that they go to.
+        self._in_turn = False
         self._delay = delay if callable(delay) else lambda: delay
         self._job_delay = job_delay
         self._queue: list[tuple[float, int, Callable[..., object], tuple[Any, ...]]] = []
@@ -117,6 +124,8 @@ class Network:
                 case _:
                     host.events.append((self.now, effect))
         self._set_timer(host)
+        if self._unsent and not self._in_turn:
+            self._flush()
 
     def _set_timer(self, host: Host) -> None:
         if (deadline := host.node.next_deadline()) < host.timer:
@@ -149,23 +158,47 @@ class Network:
         if self.on_send:
             self.on_send(host, send, len(frame))
         if end := host.ends.get(send.link):
-            self._carry(end.other, frame)
+            self._unsent[end.other] = self._unsent.get(end.other, b"") + frame
+
+    def _flush(self) -> None:
+        unsent, self._unsent = self._unsent, {}
+        for end, frames in unsent.items():
+            self._carry(end, frames)
 
     def _close(self, host: Host, link: int) -> None:
         if end := host.ends.pop(link, None):
+            if frames := self._unsent.pop(end.other, None):
+                self._carry(end.other, frames)
             self._carry(end.other, None)
 
-    def _carry(self, end: End, frame: bytes | None) -> None:
-        """Take a frame to this end, or with None the news that the other has closed."""
-        end.last_arrival = max(end.last_arrival, self.now + self._delay())
-        self.at(end.last_arrival, self._arrive, end, frame)
+    def _line(self, end: End) -> tuple[float, float]:
+        """The delay and the bandwidth on the way to this end."""
+        return max(self._delay(), LEAST_DELAY), self.bandwidth
 
-    def _arrive(self, end: End, frame: bytes | None) -> None:
+    def _carry(self, end: End, data: bytes | None) -> None:
+        """Take frames to this end, or with None the news that the other has closed."""
+        delay, bandwidth = self._line(end)
+        if data is None or bandwidth == math.inf:
+            end.last_arrival = max(end.last_arrival, self.now + delay)
+            self.at(end.last_arrival, self._arrive, end, data)
+            return
+        for start in range(0, len(data), SEGMENT):
+            packet = data[start : start + SEGMENT]
+            end.line_free = max(end.line_free, self.now) + 8 * wire_bytes(len(packet), answered=True) / bandwidth
+            end.last_arrival = max(end.last_arrival, end.line_free + delay)
+            self.at(end.last_arrival, self._arrive, end, packet)
+
+    def _arrive(self, end: End, data: bytes | None) -> None:
         if end.link not in end.host.ends:
             return
-        if frame is None:
+        if data is None:
             del end.host.ends[end.link]
             self.tell(end.host, inputs.Closed(end.link))
             return
-        for message in end.reader.feed(frame):
+        self._in_turn = True
+        for message in end.reader.feed(data):
             self.tell(end.host, inputs.Received(end.link, message))
+        if end.reader.in_frame:
+            self.tell(end.host, inputs.Receiving(end.link))
+        self._in_turn = False
+        self._flush()

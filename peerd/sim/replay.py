@@ -5,7 +5,8 @@ then on each peer reads one row a tick, at its own moment in the tick.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ import numpy as np
 from peerd.core import effects
 from peerd.core.events import ModelInstalled, ThresholdChanged
 from peerd.core.inputs import Points
+from peerd.core.tree.heartbeats import steady_pace
 from peerd.model import Model
 from peerd.sim import trees
-from peerd.sim.figures import ModelFigures, Run, Score, ThresholdFigures, Traffic, steady_ticks
-from peerd.sim.meter import Meter
+from peerd.sim.figures import HEARTBEATS, ModelFigures, Run, Score, ThresholdFigures, Traffic, steady_ticks
+from peerd.sim.meter import HEARTBEAT_BYTES, Meter, Speaker, intervals
 from peerd.sim.network import Host
 from peerd.sim.scenario import Scenario, changed, modelled
+from peerd.wire.messages import Heartbeat, Pace, Probe
+from peerd.wire.overhead import MONTH, wire_bytes
 
 ROWS_BETWEEN_LOOKS = 2000
 SETTLING_ROUNDS = 20  # A rebuild from a small sample may never fit, so quiet is not awaited for ever.
@@ -37,10 +41,11 @@ def replay(
 ) -> Run:
     """`changes` are to the scenario's settings, other than the window's. Kinds of message in `free` are not charged.
 
-    Heartbeats are counted from the silences on each link unless `send_heartbeats`, which is slower and counts as many.
+    Fixed heartbeats are counted from the silences on each link, unless `send_heartbeats`, which is slower and counts
+    as many. Under `auto` they are always sent.
 
     >>> from peerd.sim.workloads import generate
-    >>> run = replay(Scenario.of(generate("sites", peers=3, rows=100), k=0))
+    >>> run = replay(Scenario.of(generate("sites", peers=3, rows=100), k=0, heartbeat=2))
     >>> run.points, run.models["mean"].traffic.messages, run.heartbeats
     (300, 0, 200)
     """
@@ -53,7 +58,7 @@ class _Replay:
     ) -> None:
         self._scenario, self._truth = scenario, scenario.truth
         self._settings = settings = changed(scenario.settings, **changes)
-        self._send_heartbeats = send_heartbeats
+        self._send_heartbeats = send_heartbeats = send_heartbeats or settings.heartbeat is None
         self._network = trees.connect(
             scenario, settings if send_heartbeats else changed(settings, heartbeat=trees.NEVER)
         )
@@ -61,7 +66,7 @@ class _Replay:
         self._hosts = self._network.hosts
         self._depth = max(host.node.tree.position.depth for host in self._hosts)
         self._ticks = self._truth.ticks - self._truth.start
-        self._meter = Meter(settings.heartbeat, self._ticks, free)
+        self._meter = Meter(self._ticks, free)
         self._upkeep = 0
         self._zero = 0.0  # When tick 0 began.
         self._readers = sorted(
@@ -79,8 +84,7 @@ class _Replay:
         self._fill()
         self._take_events()
         self._rebuilds, self._upkeep = dict.fromkeys(self._rebuilds, 0), 0
-        links = (link for host in self._hosts for link in host.node.tree.position.neighbours)
-        meter.restart({link.id: link.spoke for link in links}, network.now)
+        meter.restart(dict(self._speakers()), network.now)
         stride = max(ROWS_BETWEEN_LOOKS // len(self._hosts), 1)
         for tick in range(self._ticks):
             meter.tick = tick
@@ -95,6 +99,7 @@ class _Replay:
         network, settings, scenario, start = self._network, self._settings, self._scenario, self._truth.start
         if settings.max_age is not None:
             # Rows that came at once would leave at once.
+            self._age_links()
             self._zero = math.ceil(network.now)
             for tick in range(start):
                 self._read(tick)
@@ -109,8 +114,23 @@ class _Replay:
             network.run(pause + (settings.tau if settings.threshold else 0))
             if self._meter.messages == before:
                 break
+        self._age_links()
         network.run_to(math.ceil(network.now))
         self._zero = network.now - start / scenario.rate
+
+    def _age_links(self) -> None:
+        """A month's figure should not be that of a link's first minutes, so links start at their steady pace."""
+        if self._settings.heartbeat is None:
+            trees.set_pace(self._network, steady_pace(self._settings.window, self._scenario.rate))
+            self._network.run(3 * self._scenario.delay)
+
+    def _speakers(self) -> Iterator[tuple[int, Speaker]]:
+        downwards, upwards = intervals(self._settings, self._scenario.rate)
+        for host in self._hosts:
+            position = host.node.tree.position
+            for link in position.neighbours:
+                assert link.heartbeat
+                yield link.id, Speaker(link.heartbeat.spoke, upwards if link is position.parent else downwards)
 
     def _read(self, tick: int) -> None:
         run_to, tell, zero, rate = self._network.run_to, self._network.tell, self._zero, self._scenario.rate
@@ -121,10 +141,14 @@ class _Replay:
         run_to(zero + (tick + 1) / rate)
 
     def _sent(self, host: Host, send: effects.Send, size: int) -> None:
+        now = self._network.now
+        if (end := host.ends.get(send.link)) and end.other.host is host:
+            return  # A root that dials its own `join` address uses no link.
         if send.upkeep:
             self._upkeep += 1
+            self._meter.packets.count(send.link, send.message, size, now, _upkeep_kind(host, send, now))
         else:
-            self._meter.count(send.link, send.message, size, self._network.now)
+            self._meter.count(send.link, send.message, size, now)
 
     def _take_events(self) -> None:
         for host in self._hosts:
@@ -147,12 +171,15 @@ class _Replay:
             last = self._models[name]
             score.stood(last, self._truth.ticks)
             models[name] = ModelFigures.of(scenario, name, traffic[name], self._rebuilds[name], score, last)
+        unsent = 0 if self._send_heartbeats else self._meter.silences.heartbeats(now)
+        wire = self._meter.packets.bytes + Counter({HEARTBEATS: unsent * wire_bytes(HEARTBEAT_BYTES)})
         return Run(
             peers=scenario.peers,
             points=self._truth.counted_points,
             seconds=scenario.seconds,
             depth=self._depth,
-            heartbeats=self._upkeep + (0 if self._send_heartbeats else self._meter.silences.heartbeats(now)),
+            heartbeats=self._upkeep + unsent,
+            month=_monthly(scenario, wire),
             tree=traffic["tree"],
             models=models,
             threshold=self._threshold(traffic["threshold"]),
@@ -175,3 +202,24 @@ class _Replay:
             steady=steady_ticks(changes, self._ticks),
             buckets_per_tick=scenario.peers / scenario.rate / settings.bucket,
         )
+
+
+def _upkeep_kind(host: Host, send: effects.Send, now: float) -> str | None:
+    link = host.node.tree.links.open.get(send.link)
+    match send.message:
+        case Probe():
+            return None
+        case Heartbeat() if link and link.heartbeat and link.heartbeat.heard == now:
+            return "answers to probes"
+        case Heartbeat() | Pace():
+            return HEARTBEATS
+        case _:
+            return "tree search"
+
+
+def _monthly(scenario: Scenario, wire: Counter[str]) -> dict[str, float]:
+    """A peer whose stream has ended sends only heartbeats, so the rest is spread over the time that streams ran."""
+    live = scenario.truth.counted_points / scenario.peers / scenario.rate
+    link_months = max(scenario.peers - 1, 1) / MONTH
+    rates = {kind: size / (scenario.seconds if kind == HEARTBEATS else live) for kind, size in wire.most_common()}
+    return {kind: rate / link_months for kind, rate in rates.items()}

@@ -1,6 +1,7 @@
 """All that the runs of one comparison share: the data, the settings, the network and the truth."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -26,11 +27,12 @@ class Scenario:
     delay: float = 0.25  # One way, on every link.
     tree: Shape = "formed"
     seed: int = 0
+    bandwidth: float = math.inf  # Bits a second, each way on every link.
 
     @classmethod
     def of(cls, workload: Workload, **options: Any) -> "Scenario":
         """`options` are any of this class's fields and of the settings, over those that the workload was made for."""
-        own = {name: options.pop(name) for name in ("rate", "delay", "tree", "seed") if name in options}
+        own = {name: options.pop(name) for name in ("rate", "delay", "tree", "seed", "bandwidth") if name in options}
         settings = Settings(fields=tuple(f"x{i}" for i in range(workload.dim)))
         return cls(workload, changed(settings, **{**workload.settings, **options}), **own)
 

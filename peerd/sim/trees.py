@@ -6,9 +6,11 @@ import numpy as np
 
 from peerd import limits
 from peerd.core.settings import Settings
+from peerd.core.tree.heartbeats import AutoHeartbeat
 from peerd.errors import ConfigError
-from peerd.sim.network import Network
+from peerd.sim.network import TICK, Network
 from peerd.sim.scenario import Scenario, Shape
+from peerd.wire.messages import Pace
 
 NEVER = 1e15  # A heartbeat interval that no run reaches.
 HOUR = 3600
@@ -35,8 +37,9 @@ def pinned_parents(shape: Shape, peers: int, rng: np.random.Generator) -> list[i
 def connect(scenario: Scenario, settings: Settings) -> Network:
     """A network with no points yet, whose tree has stopped changing."""
     network, peers = Network(scenario.seed, scenario.delay), scenario.peers
-    if 3 * scenario.delay >= limits.HANDSHAKE_SECONDS:
-        raise ConfigError(f"delay: peers cannot connect unless it is under {limits.HANDSHAKE_SECONDS / 3:.2f}s")
+    network.bandwidth = scenario.bandwidth
+    if 2 * scenario.delay >= limits.CONNECT_SECONDS:
+        raise ConfigError(f"delay: peers cannot connect unless it is under {limits.CONNECT_SECONDS / 2:g}s")
     parents = pinned_parents(scenario.tree, peers, np.random.default_rng([scenario.seed, 2]))
     _check_depth(scenario, parents)
     for index, parent in enumerate(parents):
@@ -53,6 +56,14 @@ def connect(scenario: Scenario, settings: Settings) -> Network:
         before, after = after, parents_of(network)
     _check_depth(scenario, after)
     return network
+
+
+def set_pace(network: Network, pace: Pace) -> None:
+    """Give every link with an automatic heartbeat this pace, as if it had backed off so far."""
+    for host in network.hosts:
+        if (uplink := host.node.tree.position.parent) and isinstance(uplink.heartbeat, AutoHeartbeat):
+            host.node.tree.links.set_pace(uplink, pace)
+            network.tell(host, TICK)
 
 
 def parents_of(network: Network) -> list[int | None]:

@@ -34,6 +34,11 @@ class FrameReader:
     def __init__(self) -> None:
         self._buffer = bytearray()
 
+    @property
+    def in_frame(self) -> bool:
+        """Whether part of a frame is waiting for the rest."""
+        return bool(self._buffer)
+
     def feed(self, data: bytes) -> list[Message]:
         buffer = self._buffer
         buffer += data

@@ -26,6 +26,7 @@ Age = Annotated[int, Meta(ge=0, le=OLDEST)]  # ⌊4·log₂(milliseconds)⌋, wh
 Rows = Annotated[tuple[Annotated[int, Meta(ge=0, lt=limits.MAX_K)], ...], Meta(max_length=limits.MAX_K)]
 Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 Point = Annotated[tuple[Number, ...], Meta(max_length=limits.MAX_DIM)]
+Silence = Annotated[int, Meta(ge=limits.SHORTEST_HEARTBEAT, le=3600)]  # Seconds.
 Step = Annotated[int, Meta(ge=-4000, le=1300)]  # In quarters of a power of two.
 
 MEAN: Final = 0
@@ -70,6 +71,25 @@ class Heartbeat(Part, frozen=True, tag=0):
     pass
 
 
+class Probe(Part, frozen=True, tag=32):
+    """Demands a sign of life at once. Any message is one."""
+
+
+class Pace(Part, frozen=True, tag=33):
+    """From the child, where the heartbeat is auto: the most seconds for which each end may now stay silent."""
+
+    parent: Silence
+    child: Silence
+
+
+class Busy(Part, frozen=True, tag=34):
+    """Bytes are still arriving over a slow link, at the sender or at a peer that it waits for."""
+
+
+class Doubt(Part, frozen=True, tag=35):
+    """Has every link from here to the root probed, because a caller's search suggests that one of them is dead."""
+
+
 class Hello(Part, frozen=True, tag=1):
     """The first message each way. An address with no host means the host that this link comes from."""
 
@@ -79,7 +99,7 @@ class Hello(Part, frozen=True, tag=1):
     cluster: Text
     fields: Annotated[tuple[Text, ...], Meta(max_length=limits.MAX_DIM)]
     scale: Point
-    heartbeat: Positive
+    heartbeat: Positive | None  # None: auto.
 
 
 class Seek(Part, frozen=True, tag=2):
@@ -87,11 +107,13 @@ class Seek(Part, frozen=True, tag=2):
 
     "enter" starts a search at any peer. "descend" follows a redirect downwards. "insist" comes back from a peer that
     could not be reached. "pin" comes from a peer whose parent is fixed. A peer that has a parent and seeks a shallower
-    one gives its present depth.
+    one gives its present depth. "warn" asks for nothing, and only brings `suspect`: the id of a peer that the sender
+    has just lost.
     """
 
-    mode: Literal["enter", "descend", "insist", "pin"]
+    mode: Literal["enter", "descend", "insist", "pin", "warn"]
     depth: Count | None = None
+    suspect: Count | None = None
 
 
 class Redirect(Part, frozen=True, tag=3):
@@ -111,7 +133,7 @@ class Place(Part, frozen=True, tag=5):
 
     path: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=limits.MAX_DEPTH)]  # Root first, sender last.
     peers: Count
-    siblings: Annotated[tuple[Address, ...], Meta(max_length=limits.MEMBERS_IN_MIND)]
+    siblings: Annotated[tuple[Address, ...], Meta(max_length=limits.CHILDREN_IN_MIND)]
     members: Annotated[tuple[Address, ...], Meta(max_length=limits.MEMBERS_IN_MIND)]
     terms: Terms
     idle: Text | None
@@ -125,6 +147,7 @@ class Census(Part, frozen=True, tag=6):
     members: Annotated[tuple[tuple[Count, Address], ...], Meta(max_length=limits.MEMBERS_IN_MIND)]
     join: Annotated[tuple[Address, ...], Meta(max_length=limits.MAX_JOIN)]
     idle: Text | None  # A peer whose window has long been idle.
+    children: Annotated[tuple[Address, ...], Meta(max_length=limits.CHILDREN_IN_MIND)] = ()
 
 
 class Release(Part, frozen=True, tag=7):
@@ -293,6 +316,7 @@ class Reply(Part, frozen=True, tag=15):
     youngest: Age = 0
 
 
-TreeMessage = Heartbeat | Hello | Seek | Redirect | Decline | Place | Census | Release
+Upkeep = Heartbeat | Probe | Pace | Busy | Doubt
+TreeMessage = Upkeep | Hello | Seek | Redirect | Decline | Place | Census | Release
 RuleMessage = Report | Stable | Direction
 Message = TreeMessage | RuleMessage | Watch | Install | Nudge | Request | Reply

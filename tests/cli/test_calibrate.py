@@ -48,7 +48,7 @@ def test_the_config_suits_the_data_and_its_rate(samples):
     low, high = config.bounds["temp °C"]
     assert low < -50 and 100 < high < 9999 and "They reject 2 of the 1,800" in text
     assert config.tolerance >= 2 * sampling_noise(1, 2, config.window)
-    assert (config.bucket, config.tau) == (60, 120) and config.heartbeat > 60
+    assert (config.bucket, config.tau) == (60, 120) and config.heartbeat is None
     assert megabytes(text, "peerd") < megabytes(text, "every point") and "would be cheaper" not in text
     assert megabytes(text, "every point") == pytest.approx(30 * 1440 * (8 + 11 + 22 + 104) / 1e6, rel=0.02)
 

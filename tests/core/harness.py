@@ -55,7 +55,7 @@ class Cluster(Network):
         assert not [event for host in self.hosts for _, event in host.events if isinstance(event, Refused)]
 
     def talk(self):
-        upkeep = ("Heartbeat", "Hello", "Seek", "Decline", "Redirect")
+        upkeep = ("Heartbeat", "Probe", "Pace", "Busy", "Doubt", "Hello", "Seek", "Decline", "Redirect")
         return sum(count for kind, count in self.sent.items() if kind not in upkeep)
 
     def model(self, monitor="kmeans"):

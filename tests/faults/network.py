@@ -1,7 +1,7 @@
 """A network on the virtual clock in which machines and links go wrong.
 
 Links stay true to TCP: a frame that cannot pass waits, and arrives in order once it can, unless the link closes first.
-A dial to a closed port fails at once; one that meets silence fails after `limits.HANDSHAKE_SECONDS`.
+A dial to a closed port fails at once; one that meets silence fails at the daemon's deadline.
 """
 
 from collections import Counter, deque
@@ -20,6 +20,7 @@ class FaultyNetwork(Network):
         self.records: dict[str, list[str]] = {}  # The addresses that a name resolves to.
         self.silent: set[str] = set()  # Addresses that swallow dials: behind NAT, or on a machine with no power.
         self.lag: dict[str, float] = {}  # Seconds added to each frame to or from a machine.
+        self.throttle: dict[str, float] = {}  # Bits a second on each link of a machine.
         self._cuts: Counter[tuple[str, str]] = Counter()
         self._stalls: Counter[End] = Counter()
         self._held: dict[End, deque[bytes | None]] = {}
@@ -58,7 +59,7 @@ class FaultyNetwork(Network):
     def reset(self, end: End) -> None:
         """Break a link at this end alone. The other is left half open."""
         if end.host.ends.pop(end.link, None):
-            self.tell(end.host, inputs.Closed(end.link, "the connection was reset"))
+            self.tell(end.host, inputs.Closed(end.link, "the connection was reset", broken=True))
 
     def tell(self, host: Host, event: inputs.Input) -> None:
         if host in self._frozen:
@@ -98,10 +99,10 @@ class FaultyNetwork(Network):
             for frame in self._held.pop(end):
                 super()._arrive(end, frame)
 
-    def _carry(self, end: End, frame: bytes | None) -> None:
-        if lag := self.lag.get(end.host.name, 0) + self.lag.get(end.other.host.name, 0):
-            end.last_arrival = max(end.last_arrival, self.now + lag)
-        super()._carry(end, frame)
+    def _line(self, end: End) -> tuple[float, float]:
+        (delay, bandwidth), names = super()._line(end), (end.host.name, end.other.host.name)
+        lag = sum(self.lag.get(name, 0) for name in names)
+        return max(delay, lag), min(self.throttle.get(name, bandwidth) for name in names)
 
     def _arrive(self, end: End, frame: bytes | None) -> None:
         if self._blocked(end):
@@ -111,16 +112,18 @@ class FaultyNetwork(Network):
 
     def _connect(self, host: Host, address: str) -> None:
         records = self.records.get(address, [address])
-        failed, waited = not records, False
+        failed, waited = not records, 0.0
         for record in records:
             target = self.listening.get(record)
             if record in self.silent or (target and not self._in_reach(host, target)):
-                failed = waited = True
+                # The system of a frozen process still accepts connections.
+                wait = limits.GREETING_SECONDS if target in self._frozen else limits.CONNECT_SECONDS
+                failed, waited = True, max(waited, wait)
             elif target and host.alive:
                 self._open(host, target, address)
             else:
                 failed = True
-        self.at(self.now + waited * limits.HANDSHAKE_SECONDS, self.tell, host, inputs.DialEnded(address, failed))
+        self.at(self.now + waited, self.tell, host, inputs.DialEnded(address, failed))
 
     def _in_reach(self, host: Host, target: Host) -> bool:
         cut = (host.name, target.name) in self._cuts or (target.name, host.name) in self._cuts

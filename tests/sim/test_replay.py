@@ -43,7 +43,9 @@ def test_every_message_after_the_start_is_on_one_account(monkeypatch):
         feed(self, host, event)
 
     monkeypatch.setattr(Network, "tell", tell)
-    monkeypatch.setattr(Network, "_send", lambda *call: (seen and seen.append(call[-1].message), send(*call)))
+    monkeypatch.setattr(
+        Network, "_send", lambda *call: (seen and not call[-1].upkeep and seen.append(call[-1].message), send(*call))
+    )
     run = replay(scenario)
     assert sum(each.messages for each in accounts(run)) == len(seen) - 1
     assert all(each.messages == each.per_tick.sum() > 0 for each in accounts(run))
@@ -98,7 +100,7 @@ def test_preferential_attachment_grows_hubs():
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"window": 120}, "smaller --window"), ({"delay": 2}, "cannot connect"), ({"tree": "line"}, "depth 199")],
+    [({"window": 120}, "smaller --window"), ({"delay": 3}, "cannot connect"), ({"tree": "line"}, "depth 199")],
 )
 def test_a_run_that_cannot_work_is_refused(options, words):
     with pytest.raises(ConfigError, match=words):

@@ -134,7 +134,7 @@ def test_nothing_is_taken_before_the_greeting_and_a_silent_caller_is_dropped():
         site.tell(site[0], inputs.Opened(link, "stranger"))
     site.tell(site[0], inputs.Received(-1, messages.Heartbeat()))
     assert list(site[0].node.tree.links.open) == [-2]
-    site.run(limits.HANDSHAKE_SECONDS + 0.1)
+    site.run(limits.GREETING_SECONDS + 0.1)
     assert not site[0].node.tree.links.open
 
 

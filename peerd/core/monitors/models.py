@@ -26,6 +26,7 @@ from peerd.core.tree.links import Link
 from peerd.core.tree.tree import Tree
 from peerd.core.waves import Waves
 from peerd.errors import ProtocolError
+from peerd.limits import SHORTEST_HEARTBEAT
 from peerd.model import Model, Terms, to_outbid
 from peerd.numerics.window import Window
 from peerd.wire.messages import COLD_RESERVE, MEAN, Install, ModelMonitor, Nudge, RebuildQuestion
@@ -207,7 +208,7 @@ class ModelsMonitor(Monitor):
 
     def _outbid(self, wave: int, result: object) -> None:
         """If the new model has not come ahead of this answer, the tree changed on the way. Ask again."""
-        self._ask_at = self._context.now + self._context.settings.heartbeat
+        self._ask_at = self._context.now + (self._context.settings.heartbeat or SHORTEST_HEARTBEAT)
         self.wake()
 
     def _watch_clusters(self) -> float:

@@ -1,6 +1,6 @@
 """The tree that forms by itself.
 
-A parent always outranks its child, so no cycle can form. `links` greets and watches connections, `position` is where
-this peer stands, `probes` says which addresses to try, `search` looks for a parent there, `admission` answers those who
-do, and `tree` joins them.
+A parent always outranks its child, so no cycle can form. `links` greets neighbours and watches them, at the times that
+`heartbeats` sets. `position` is where this peer stands. `probes` says which addresses to try, `search` looks for a
+parent there, and `admission` answers other peers' searches. `tree` routes messages to these parts.
 """

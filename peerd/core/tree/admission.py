@@ -10,8 +10,6 @@ from peerd.core.tree.search import Attempt, Search, loop_reason
 from peerd.errors import ProtocolError
 from peerd.wire.messages import Census, Decline, Place, Redirect, Release, Seek
 
-OVERDUE = 1.5  # Heartbeat intervals. A caller sent to a child that has frozen would wait out its whole dial.
-
 
 @dataclass(slots=True)
 class Seat:
@@ -41,7 +39,13 @@ class Admission:
     def seek(self, link: Link, seek: Seek) -> None:
         if link in self._seats or link is self._position.parent:
             raise ProtocolError("it asked for a place that it has")
-        answer = self._answer(link, seek)
+        for neighbour in self._position.neighbours if seek.suspect is not None else ():
+            if neighbour.peer.rank.id == seek.suspect:
+                self._links.probe(neighbour, suspected=True)
+        answer = Decline("none") if seek.mode == "warn" else self._answer(link, seek)
+        if seek.mode == "insist" or answer == Decline("same"):
+            # The caller could not reach the root, or is a root that does not count this peer as its own.
+            self._position.doubt_path()
         if answer is None:
             self._search.ask(link, Attempt(Seek("descend")))
             return
@@ -63,7 +67,7 @@ class Admission:
             self._release_surplus()
 
     def _answer(self, link: Link, seek: Seek) -> Place | Redirect | Decline | None:
-        """None: this root is the junior, and asks the caller for a place."""
+        """Returns None if this peer is a root and junior to the caller, and so should ask the caller for a place."""
         position, settings = self._position, self._context.settings
         path, caller = position.path, link.peer.rank
         ids = [member.id for member in path]
@@ -101,12 +105,14 @@ class Admission:
             if link.address
             and not (seat.pinned or seat.released)
             and link.peer.rank < caller.peer.rank
-            and self._context.now < link.heard + OVERDUE * link.interval
+            # A caller sent to a child that has frozen would wait out its whole dial.
+            and not (link.heartbeat and link.heartbeat.overdue(self._context.now))
         ]
         if not able:
             return None
         chosen = min(able, key=size)
         self._seats[chosen].sent_there += 1
+        self._links.probe(chosen)
         return chosen.address
 
     def _release_surplus(self) -> None:

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from peerd import limits
 from peerd.core.context import Context
 from peerd.core.events import NeighbourJoined, NeighbourLeft
+from peerd.core.tree.heartbeats import AutoHeartbeat
 from peerd.core.tree.links import Link, Links
 from peerd.model import Terms
-from peerd.wire.messages import MAX_PEERS, MAX_POINTS, Census, Member, Place
+from peerd.wire.messages import MAX_PEERS, MAX_POINTS, Census, Doubt, Member, Place
 
 GAP = 0.1  # Seconds. Many peers join at once, and each would otherwise cost a message on every link.
 POINTS_STEP = 1.4  # The root needs the number of points only to see it double or halve.
-OWN_POINTS_STEP = 1.05  # Spares a filling window a new census for each point.
+OWN_POINTS_STEP = 1.05  # Without this, a window that is filling would be counted afresh for each point.
 
 
 class Listener(Protocol):
@@ -30,7 +31,7 @@ class Listener(Protocol):
 @dataclass(slots=True, eq=False)
 class Child:
     census: Census
-    told: Place  # The last that it was sent.
+    told: Place  # The last place that the child was sent.
 
 
 class Position:
@@ -94,6 +95,8 @@ class Position:
         path = (*place.path[:-1], replace(place.path[-1], address=link.address))
         moved = self.place is None or path != self.place.path
         self.parent, self.place = link, replace(place, path=path)
+        link.relays = True
+        link.beyond = (*(member.address for member in path[-2:-1] if member.address), *place.siblings)
         if new:
             self._reported = None
             self._report()
@@ -105,11 +108,12 @@ class Position:
             if other.peer.rank.id == link.peer.rank.id:
                 self._links.close(other, "it connected again")
         self.children[link] = Child(census, told)
-        self._changed()
+        self.update_child(link, census)
         self._attach(link)
 
     def update_child(self, link: Link, census: Census) -> None:
         self.children[link].census = census
+        link.relays, link.beyond = census.peers > 1, census.children
         self._changed()
 
     def remove(self, link: Link, reason: str) -> None:
@@ -124,9 +128,13 @@ class Position:
         self._changed(urgent=was_parent)
 
     def offer(self) -> Place:
-        seniors = sorted(self.children, key=lambda link: link.peer.rank)[: limits.MEMBERS_IN_MIND]
-        siblings = tuple(address for link in seniors if (address := link.address))
-        return Place(self.path, self.peers, siblings, self.members, self.terms, self.idle)
+        return Place(self.path, self.peers, self.census.children, self.members, self.terms, self.idle)
+
+    def doubt_path(self) -> None:
+        """Have each link from here to the root probed."""
+        if self.parent and isinstance(self.parent.heartbeat, AutoHeartbeat):
+            self._links.send(self.parent, Doubt())
+            self._links.probe(self.parent)
 
     def announce(self) -> None:
         for listener in self.listeners:
@@ -142,7 +150,7 @@ class Position:
                 self._links.send(link, place)
 
     def _attach(self, link: Link) -> None:
-        self._links.keep(link)
+        self._links.keep(link, is_child=link is self.parent)
         self._context.effects.append(NeighbourJoined(link.peer.name, "parent" if link is self.parent else "child"))
         for listener in self.listeners:
             listener.attached(link)
@@ -168,12 +176,15 @@ class Position:
         members |= {(link.peer.rank.id, address) for link in self.children if (address := link.address)}
         join = dict.fromkeys([*self._context.settings.join, *(address for census in below for address in census.join)])
         idle = [census.idle for census in below if census.idle is not None]
+        most = min(max(self._context.settings.fanout, limits.MEMBERS_IN_MIND), limits.CHILDREN_IN_MIND)
+        seniors = sorted(self.children, key=lambda link: link.peer.rank)[:most]
         return Census(
             peers=min(1 + sum(census.peers for census in below), MAX_PEERS),
             points=min(self._points + sum(census.points for census in below), MAX_POINTS),
             members=tuple(sorted(members)[: limits.MEMBERS_IN_MIND]),
             join=tuple(join)[: limits.MAX_JOIN],
             idle=self._me.name if self._idle else min(idle, default=None),
+            children=tuple(address for link in seniors if (address := link.address)),
         )
 
 

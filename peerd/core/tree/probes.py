@@ -1,7 +1,7 @@
 """Which addresses a root dials, and when.
 
 It tries every address that it knows of and does not see in its own tree, for ever and with back-off, so islands merge
-and start order does not matter. An address that led only to its own tree is tried seldom, until a peer goes missing.
+and start order does not matter. An address that led only to its own tree is tried seldom, until a peer comes or goes.
 """
 
 import math
@@ -15,13 +15,14 @@ from peerd.core.tree.links import Link
 from peerd.core.tree.position import Position
 
 FIRST_DELAY = 0.1
-# In heartbeat intervals, as a link that wants few heartbeats wants few probes.
+# These two are in heartbeats, because a link that should carry few heartbeats should carry few dials.
 LONGEST_DELAY = limits.MISSED_HEARTBEATS + 1
 SETTLED_DELAY = 300
+OUTAGE_SHARE = 1 / 8  # Under `auto`, the delay grows to this share of the time for which an address has failed.
 # A new root's likeliest addresses nearly always lead somewhere. Dialling all at once would only cost handshakes.
 FIRST_DIALS = 2
 FIRST_SECONDS = 0.5
-ANCESTORS = 8  # The nearest, kept in mind beside the root. A pinned chain has too many to keep all.
+ANCESTORS = 8  # A peer remembers the root and this many of its nearest ancestors. A pinned chain has too many.
 
 Finding = Literal["itself", "ours", "other"]
 
@@ -29,6 +30,7 @@ Finding = Literal["itself", "ours", "other"]
 @dataclass(slots=True)
 class Target:
     tried: float
+    failing_since: float
     delay: float = 0.0
     found: set[Finding] = field(default_factory=set)  # By the last try. A name may have many records.
     settled: int = 0  # Tries in a row that found no other tree.
@@ -44,7 +46,8 @@ class Probes:
         self._lost_parent: str | None = None
         self._peers = 1
         self._doubt_until = -math.inf
-        self.longest = max(LONGEST_DELAY * context.settings.heartbeat, 1.0)  # Seconds between tries.
+        longest = LONGEST_DELAY * (context.settings.heartbeat or limits.SHORTEST_HEARTBEAT)
+        self.longest = min(max(longest, 1.0), limits.LONGEST_REDIAL)  # Seconds between tries, unless an outage lasts.
 
     @property
     def expects_company(self) -> bool:
@@ -65,14 +68,14 @@ class Probes:
         if position.place:
             above = (*position.place.path[-ANCESTORS:], position.place.path[0])
             self._remember(*position.place.siblings[::-1], *(member.address for member in above))
-        if position.peers < self._peers:
+        if position.peers != self._peers:
             self._doubt()
         self._peers = position.peers
 
     def poll(self, busy: Collection[str | None], dial: Callable[[str, Target], None]) -> float:
         """Dial those that have waited longest, up to the limit. Returns when the next is due."""
         now = self._context.now
-        self._targets = {address: self._targets.get(address) or Target(now) for address in self._wanted()}
+        self._targets = {address: self._targets.get(address) or Target(now, now) for address in self._wanted()}
         idle = [address for address in self._targets if address not in busy]
         times = {address: at for address in idle if (at := self._judge(address)) < math.inf}
         ripe = sorted((address for address, at in times.items() if at <= now), key=times.__getitem__)
@@ -80,10 +83,18 @@ class Probes:
         for address in ripe[: max((FIRST_DIALS if now < widens else limits.MAX_DIALS) - len(busy), 0)]:
             target = self._targets[address]
             target.settled = target.settled + 1 if self._is_settled(target) else 0
-            target.delay = min(max(2 * target.delay, FIRST_DELAY), self.longest) * self._context.rng.uniform(0.75, 1)
+            if target.settled:
+                target.failing_since = now
+            target.delay = self._next_delay(target)
             target.tried, target.found = now, set()
             dial(address, target)
         return min((at for at in (*times.values(), widens) if at > now), default=math.inf)
+
+    def _next_delay(self, target: Target) -> float:
+        context = self._context
+        outage = 0 if context.settings.heartbeat else context.now - target.failing_since
+        longest = min(max(self.longest, OUTAGE_SHARE * outage), limits.LONGEST_REDIAL)
+        return min(max(2 * target.delay, FIRST_DELAY), longest) * context.rng.uniform(0.75, 1)
 
     def _doubt(self) -> None:
         """Peers that have been cut off go on saying that they are in this tree, until their own links time out."""
@@ -102,7 +113,9 @@ class Probes:
         self._contacts.pop(address, None)
         if address not in self._position.census.join:
             return math.inf
-        return target.tried + min(self.longest * 4 ** min(target.settled, 8), SETTLED_DELAY * settings.heartbeat)
+        # Each try costs a TLS handshake, so under `auto` they end up days apart.
+        delay: float = self.longest * 4 ** min(target.settled, 8)
+        return target.tried + min(delay, SETTLED_DELAY * (settings.heartbeat or math.inf))
 
     def _is_settled(self, target: Target) -> bool:
         return bool(target.found) and "other" not in target.found and self._context.settings.parent is None

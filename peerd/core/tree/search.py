@@ -1,10 +1,15 @@
 """Looking for a parent: one attempt follows redirects until it is offered a place or declined.
 
 A root makes an attempt for each of its probes. Any other peer makes one when it is released, or sits too deep.
+
+A neighbour that freezes or loses power closes no link, and its other neighbours may have nothing to tell it for
+minutes. So the first peer to notice dials them with a warning, and they probe it.
 """
 
 import math
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from peerd import limits
 from peerd.core.context import Context
@@ -46,6 +51,8 @@ class Search:
         self._last_parent: int | None = None
         self._rest, self._rest_until = 0.0, -math.inf  # The pause before looking for a parent again.
         self._shut_out: dict[int, float] = {}  # Since when each junior has declined, with its root out of reach.
+        self._suspect: int | None = None  # The id of the last neighbour that vanished.
+        self._suspect_until = -math.inf
         self._climb_at = math.inf
         self._climb_delay = CLIMB_DELAY
         self.due = context.now
@@ -64,6 +71,11 @@ class Search:
 
     def detached(self, link: Link) -> None:
         self.probes.lost(link, link is self._uplink)
+        if link.vanished and self._context.settings.parent is None:
+            self._suspect, self._suspect_until = link.peer.rank.id, self._context.now + limits.TLS_SECONDS
+            for address in link.beyond:
+                if address != self._context.settings.address:
+                    self._dial(address, Attempt(Seek("warn"), leaving=self._position.parent))
         if link is self._uplink:
             # A link that fails as soon as it is made, such as one that closes a loop, must not be remade at full speed.
             now, parent = self._context.now, link.peer.rank.id
@@ -86,7 +98,8 @@ class Search:
 
     def ask(self, link: Link, attempt: Attempt) -> None:
         self._asked[link] = attempt
-        self._links.send(link, attempt.seek)
+        suspect = self._suspect if self._context.now < self._suspect_until else None
+        self._links.send(link, replace(attempt.seek, suspect=suspect))
 
     def dial_ended(self, address: str, failed: bool) -> None:
         attempt = self._dials.pop(address)
@@ -109,6 +122,8 @@ class Search:
         if attempt is None:
             raise ProtocolError("it answered a search that was not made")
         match answer:
+            case _ if attempt.seek.mode == "warn":
+                pass
             case Place() if self._suits(link, answer, attempt):
                 self._position.take_place(link, answer)
                 return
@@ -161,8 +176,8 @@ class Search:
         if self._position.parent not in (None, attempt.leaving):
             return
         if under_way := self._dials.get(address):
-            # A probe would start over from the root, and has nowhere to go back to. The longer search takes its dial.
-            if not under_way.opened and under_way.seek.mode == "enter" and attempt.hops:
+            # A search that has been redirected has come further than the one that began this dial, so it takes over.
+            if not under_way.opened and under_way.seek.mode in ("enter", "warn") and attempt.hops:
                 attempt.target, self._dials[address] = under_way.target, attempt
         elif len(self._dials) < MAX_ATTEMPTS:
             self._dials[address] = attempt
@@ -181,7 +196,7 @@ class Search:
         if self._position.parent is None and self._links.rank < link.peer.rank:
             if len(self._shut_out) >= limits.MAX_CONTACTS:
                 self._shut_out.popitem()
-            if now >= self._shut_out.setdefault(link.peer.rank.id, now) + LONGEST_DELAY * link.interval:
+            if now >= self._shut_out.setdefault(link.peer.rank.id, now) + LONGEST_DELAY * self._links.interval(link):
                 self._shut_out.clear()
                 self._links.rank_behind(link.peer.rank)
 

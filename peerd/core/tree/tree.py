@@ -10,7 +10,21 @@ from peerd.core.tree.links import Link, Links
 from peerd.core.tree.position import Position
 from peerd.core.tree.search import Search, loop_reason
 from peerd.errors import ProtocolError
-from peerd.wire.messages import Census, Decline, Heartbeat, Hello, Place, Redirect, Release, Seek, TreeMessage
+from peerd.wire.messages import (
+    Busy,
+    Census,
+    Decline,
+    Doubt,
+    Heartbeat,
+    Hello,
+    Pace,
+    Place,
+    Probe,
+    Redirect,
+    Release,
+    Seek,
+    TreeMessage,
+)
 
 
 class Tree:
@@ -41,8 +55,14 @@ class Tree:
         ):
             raise ProtocolError("its path from the root is too long, or does not end at itself")
         match message:
-            case Heartbeat():
+            case Heartbeat() | Busy():
                 pass
+            case Probe():
+                self.links.answer_probe(link)
+            case Pace() if link in self.position.children:
+                self.links.set_pace(link, message)
+            case Doubt() if link in self.position.children:
+                self.position.doubt_path()
             case Hello():
                 self.links.greet(link, message)
                 if message.rank.id == self._context.id:
@@ -64,7 +84,7 @@ class Tree:
             case Release(address) if from_parent:
                 self.search.release(address)
             case _:
-                raise ProtocolError("a message that only a parent may send came from another peer")
+                raise ProtocolError("it sent a message that only a parent, or only a child, may send")
 
     def _met_itself(self, link: Link) -> None:
         settings = self._context.settings

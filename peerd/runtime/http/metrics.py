@@ -44,7 +44,7 @@ class PeerCollector(Collector):
 
     def _tree(self) -> Iterator[Metric]:
         service, snapshot = self._service, self._snapshot
-        traffic, counts = service.driver.links.traffic, service.events.counts
+        traffic, counts = service.driver.connections.traffic, service.events.counts
         who = (snapshot.name, service.settings.cluster, snapshot.root)
         yield metric("info", "Who this peer is.", {who: 1}, "name", "cluster", "root")
         yield metric("peers", "Peers in this peer's tree.", snapshot.peers)
@@ -57,6 +57,7 @@ class PeerCollector(Collector):
         yield metric("heartbeats_sent_total", "Heartbeats, and probes for islands.", traffic.heartbeats_sent)
         yield metric("sent_bytes_total", "Bytes to peers, before TLS and TCP.", traffic.bytes_sent)
         yield metric("received_bytes_total", "Bytes from peers, after TLS and TCP.", traffic.bytes_received)
+        yield metric("wire_bytes_total", "Bytes both ways, estimated with TLS and TCP.", traffic.wire_bytes)
 
     def _data(self) -> Iterator[Metric]:
         service, snapshot = self._service, self._snapshot

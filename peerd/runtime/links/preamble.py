@@ -1,4 +1,4 @@
-"""The plain bytes that open a link, so that both ends can say why it cannot be used.
+"""The plain bytes that open a connection, so that both ends can say why it cannot be used.
 
 Each end sends `peerd`, a byte for its protocol version, a byte for its number of keys, and their fingerprints. The
 dialler goes first. This layout is the same in every version of the protocol. Nothing in it is trusted: it only chooses

@@ -22,6 +22,7 @@ class Outdone(Exception):
 class Entry:
     settings: dict[str, Any]
     figures: ModelFigures
+    wire_bytes: int = 0  # Of a timer, over all links, without what keeps them open.
 
     def summary(self, monitor: str) -> dict[str, Any]:
         return {"settings": self.settings, **self.figures.summary(monitor)}

@@ -9,16 +9,7 @@ import numpy as np
 from peerd.sim.figures import ModelFigures, Traffic
 from peerd.sim.rivals.best import Best, Entry
 from peerd.sim.scenario import Scenario
-from peerd.wire.framing import encode
-from peerd.wire.messages import MEAN, Report
-
-
-def rows_a_frame(rate: float, bucket: float) -> int:
-    return max(int(rate * bucket), 1)
-
-
-def frame_bytes(rows: int, dim: int) -> int:
-    return len(encode(Report(MEAN, 0, np.zeros(rows * dim, np.float32)))) if rows else 0
+from peerd.wire.overhead import frame_bytes, rows_a_frame
 
 
 def every_point(scenario: Scenario) -> Traffic:

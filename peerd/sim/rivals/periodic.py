@@ -22,12 +22,22 @@ METHODS = (
     Method(4, 4),
     Method(0),
 )
+QUICK_RUNG = 1.4
+QUICK_METHODS = Method(1, watchful=True), Method(4, watchful=True)
 
 
 def periodic(
-    scenario: Scenario, monitor: str, error: float, cost_ratio: float | None, progress: Progress = silent
+    scenario: Scenario,
+    monitor: str,
+    error: float,
+    cost_ratio: float | None,
+    progress: Progress = silent,
+    quick: bool = False,
 ) -> Best:
-    """The cheapest that is no worse than peerd's `error` and `cost_ratio`, or than the least allowed of each."""
+    """The cheapest that is no worse than peerd's `error` and `cost_ratio`, or than the least allowed of each.
+
+    A `quick` search tries fewer periods and methods.
+    """
     timer = Timer(scenario, monitor)
     allowed = math.floor(max(error, LEAST_ERROR) * timer.ticks + 1e-6)
     best, costly = Best(monitor), Best(monitor, qualified=False)
@@ -44,8 +54,9 @@ def periodic(
         (best if cheap else costly).entries.append(entry)
         return cheap
 
-    methods = list(METHODS if monitor == "kmeans" else METHODS[:1])
-    periods = sorted({round(RUNG**rung) for rung in range(math.ceil(math.log(timer.ticks, RUNG)) + 1)}, reverse=True)
+    methods = list((QUICK_METHODS if quick else METHODS) if monitor == "kmeans" else METHODS[:1])
+    step = QUICK_RUNG if quick else RUNG
+    periods = sorted({round(step**rung) for rung in range(math.ceil(math.log(timer.ticks, step)) + 1)}, reverse=True)
     accurate = 0  # The longest period that failed on its cost ratio alone.
     for number, period in enumerate(periods):
         if not methods or (period * COST_REACH < accurate and not best.entries):

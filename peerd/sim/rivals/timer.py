@@ -21,7 +21,7 @@ from peerd.model import Model
 from peerd.numerics.window import Window
 from peerd.sim import trees
 from peerd.sim.figures import ModelFigures, Score, Traffic
-from peerd.sim.meter import Meter
+from peerd.sim.meter import Meter, Speaker, intervals
 from peerd.sim.network import WALL_AT_ZERO
 from peerd.sim.rivals.best import Best, Entry, Outdone
 from peerd.sim.scenario import Scenario, changed
@@ -101,13 +101,23 @@ class Timer:
             return None
         traffic = Traffic.of(account, scenario.seconds)
         settings = {"period": period / scenario.rate} | (asdict(method) if self._monitor == "kmeans" else {})
-        return Entry(settings, ModelFigures.of(scenario, self._monitor, traffic, rebuilds, score, model))
+        figures = ModelFigures.of(scenario, self._monitor, traffic, rebuilds, score, model)
+        return Entry(settings, figures, self._meter.packets.bytes.total())
+
+    def cheapest_round(self) -> int:
+        """The bytes on the wire, over all links, of one Lloyd step and the model that it gives."""
+        self._restart()
+        if built := self._rebuild(self._first, self._first, 1):
+            self._spread(Install(self._number, built))
+        return self._meter.packets.bytes.total()
 
     def _restart(self) -> None:
         self._context = _Inline(self._settings, 0.0, WALL_AT_ZERO, np.random.default_rng(self._scenario.seed))
-        self._meter = Meter(self._settings.heartbeat, self.ticks)
+        self._meter = Meter(self.ticks)
         # The ends of a peer's uplink are numbered by it: positive for its own, negative for its parent's.
-        self._meter.restart({sign * peer: 0.0 for peer in range(1, len(self._parents)) for sign in (1, -1)}, 0.0)
+        downwards, upwards = (Speaker(0.0, each) for each in intervals(self._settings, self._scenario.rate))
+        peers = range(1, len(self._parents))
+        self._meter.restart(dict.fromkeys(peers, upwards) | {-peer: downwards for peer in peers}, 0.0)
         self._now, self._searched = 0.0, False
 
     def _rebuild(self, previous: Model | None, shape: Model | None, refine: int) -> Model | None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import formation
+from peerd import limits
 from peerd.core import inputs
 from peerd.core.node import Node
 from peerd.wire.messages import Hello, Release, Seek
@@ -97,7 +98,7 @@ def test_a_caller_that_cannot_reach_the_peer_named_is_taken_anyway():
     site = Site(3, fanout=2)
     site.silent |= {"p1:1", "p2:1"}
     site.start(3)
-    site.await_tree(6)
+    site.await_tree(limits.CONNECT_SECONDS + 1)
     assert site.parents()["p3"] == "p0"
 
 

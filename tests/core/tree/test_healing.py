@@ -2,6 +2,7 @@
 
 import pytest
 
+from peerd import limits
 from peerd.core import inputs
 from peerd.core.events import NeighbourJoined
 from peerd.wire.messages import Heartbeat, Seek
@@ -17,7 +18,7 @@ def test_a_link_uses_the_longer_heartbeat_of_its_ends():
 
 
 def test_a_busy_link_carries_no_heartbeat():
-    site = Site(2)
+    site = Site(2, heartbeat=2.0)
     site.sent.clear()
     for _ in range(10):
         site.ask(site[1], inputs.AskTree)
@@ -26,7 +27,7 @@ def test_a_busy_link_carries_no_heartbeat():
 
 
 def test_three_missed_heartbeats_close_a_link_unless_a_frame_is_still_arriving():
-    site = Site(2)
+    site = Site(2, heartbeat=2.0)
     end = site.uplink(site[1])
     site.stall(end, 60)
     for _ in range(10):
@@ -175,7 +176,7 @@ def test_many_dead_addresses_do_not_starve_a_live_one():
     site = Site(1, join=())
     site.silent.update(dead)
     site.start(1, join=(*dead, "p0:1"))
-    site.await_tree(35)
+    site.await_tree(7 * limits.CONNECT_SECONDS)
 
 
 def test_a_peer_comes_back_on_a_new_address_and_a_stranger_takes_the_old():

@@ -10,7 +10,7 @@ from peerd import limits
 from peerd.core.effects import Send
 from peerd.core.inputs import Closed, Congested, Opened
 from peerd.runtime.address import Address
-from peerd.runtime.links.connections import Links
+from peerd.runtime.links.connections import Connections
 from peerd.runtime.links.preamble import Preamble
 from peerd.runtime.links.tls import read_keys, write_key
 from peerd.wire.messages import PROTOCOL_VERSION, Direction
@@ -186,7 +186,7 @@ async def test_nonsense_closes_that_link_alone(embed, caplog, data):
 
 async def test_links_are_bounded_in_number_and_in_time_to_open(embed, monkeypatch, caplog):
     monkeypatch.setattr(limits, "MAX_LINKS", 2)
-    monkeypatch.setattr(limits, "HANDSHAKE_SECONDS", 0.5)
+    monkeypatch.setattr(limits, "GREETING_SECONDS", 0.5)
     peer = await embed()
     assert await asyncio.gather(*(exchange(peer, b"") for _ in range(3))) == [b""] * 3
     assert refusals(caplog) == ["no link with 127.0.0.1: this peer already has 2 links"]
@@ -196,7 +196,7 @@ async def test_links_are_bounded_in_number_and_in_time_to_open(embed, monkeypatc
 async def test_a_neighbour_that_never_reads_is_dropped(monkeypatch):
     monkeypatch.setattr(limits, "MAX_SEND_QUEUE_BYTES", 4 * limits.MIB)
     told = []
-    links = Links([], [], told.append, told.append)
+    links = Connections([], [], lambda *items: told.extend(items), told.append)
     with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()) as deaf:
         listener.setblocking(False)
         accepting = asyncio.create_task(links.accept(listener))
@@ -204,6 +204,7 @@ async def test_a_neighbour_that_never_reads_is_dropped(monkeypatch):
         await until(lambda: told)
         for _ in range(100):
             links.send(Send(0, Direction(0, 0, np.zeros(limits.MIB // 8))))
+            links.flush()
         await until(lambda: not links.open)
         accepting.cancel()
     assert [type(item) for item in told] == [Opened, Congested, Closed]

@@ -1,5 +1,7 @@
 """The dashboard: the files in `static`, and the one route that they poll. The page may load nothing from elsewhere."""
 
+import math
+import time
 from functools import cache
 from pathlib import Path
 
@@ -8,10 +10,10 @@ from aiohttp import web
 from peerd import limits
 from peerd.runtime.http.answers import Refusal, answer, whole_number
 from peerd.runtime.http.dashboard.plot import Plotter
-from peerd.runtime.service import SERVICE
+from peerd.runtime.service import SERVICE, Service
+from peerd.wire.overhead import HANDSHAKE, frame_bytes, keepalive_bytes, wire_bytes
 
 EVENTS = 40
-POINT_BYTES = 4  # A value of a point that is sent whole, as float32.
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
@@ -41,7 +43,7 @@ async def get_state(request: web.Request) -> web.Response:
             "status": service.status(),
             "cluster": service.settings.cluster,
             "microclusters": service.microclusters and ("ready" if service.microclusters.ready else "loading"),
-            "every_point_bytes": service.accepted * service.settings.dim * POINT_BYTES,
+            "every_point_bytes": _every_point_bytes(service),
             "history": service.history.last(span or limits.MAX_HISTORY),
             "events": list(service.events.recent)[-EVENTS:],
             "plot": plot,
@@ -52,6 +54,14 @@ async def get_state(request: web.Request) -> web.Response:
 @routes.get("/dashboard/{file}")
 async def get_file(request: web.Request) -> web.Response:
     return _file(request.match_info["file"])
+
+
+def _every_point_bytes(service: Service) -> int:
+    """What it would have cost on the wire to send this peer's points as they came, counted as `simulate` does."""
+    seconds, settings = time.monotonic() - service.driver.started, service.settings
+    frames = max(min(service.driver.batches, math.ceil(seconds / settings.bucket)), 1)
+    size = frame_bytes(round(service.accepted / frames), settings.dim)
+    return HANDSHAKE + frames * (wire_bytes(size) + keepalive_bytes(seconds / frames))
 
 
 def _file(name: str) -> web.Response:

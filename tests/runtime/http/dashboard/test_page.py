@@ -93,7 +93,7 @@ async def test_it_follows_a_peer_from_warming_to_gone(start, visit):
     await expect(page.locator("#scatter .points")).to_have_count(3)
     await expect(page.locator("#scatter .centroid")).to_have_count(3)
     await expect(page.locator("#tree li li bdi")).to_have_text("leaf")
-    await expect(page.locator("#traffic")).to_contain_text("16.8 kB")
+    await expect(page.locator("#traffic")).to_contain_text("20.8 kB")  # One frame of 16.8 kB, and a handshake.
     for happening in ("child leaf joined", "no link with", "kmeans model"):
         await expect(page.locator("#events")).to_contain_text(happening)
     cell = page.locator("#centroids tbody tr").first.locator("td").nth(1)

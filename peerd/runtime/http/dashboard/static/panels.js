@@ -60,18 +60,18 @@ export function drawTiles({ status }, rate) {
 }
 
 export function drawTraffic({ status: { traffic }, every_point_bytes: whole }) {
-  const sent = traffic.bytes_sent;
+  const sent = traffic.wire_bytes;
   const row = (name, size, tone) => [
     muted(name),
     bar(size / Math.max(sent, whole, 1), tone),
     html("strong", {}, bytes(size)),
   ];
-  fill($("traffic"), row("Sent to peers", sent, "busy"), row("Sending every point", whole));
+  fill($("traffic"), row("On the wire", sent, "busy"), row("Sending every point", whole));
   const ratio = Math.max(sent, whole) / Math.min(sent, whole);
   $("saving").className = sent < whole ? "good" : "warn";
   fill($("saving"), sent && whole ? `${number(ratio, ratio < 10 ? 0.1 : 1)}× ${sent < whole ? "less" : "more"}` : "");
   const counts = `${plural(traffic.messages_sent, "message")} and ${plural(traffic.heartbeats_sent, "heartbeat")}`;
-  fill($("traffic-note"), `${counts}. A point counts 4 bytes a field.`);
+  fill($("traffic-note"), `${counts} sent. Both bars count TLS and TCP, both ways.`);
 }
 
 export function drawCentroids({ status }) {
