@@ -33,6 +33,7 @@ class Attempt:
     hops: int = 0
     leaving: Link | None = None  # The parent that this peer had when it set out.
     opened: bool = False
+    redirected: float = 0.0  # When `via` gave its redirect.
 
     def note(self, finding: Finding) -> None:
         if self.target:
@@ -129,12 +130,12 @@ class Search:
                 return
             case Redirect(address, mode) if attempt.hops < limits.MAX_REDIRECTS and attempt.seek.mode != "pin":
                 seek, via = Seek(mode, attempt.seek.depth), link.dialled or link.address
-                self._dial(address, Attempt(seek, None, via, attempt.hops + 1, attempt.leaving))
+                self._dial(address, Attempt(seek, None, via, attempt.hops + 1, attempt.leaving, redirected=self._context.now))
             case Decline("same"):
                 # The address that another tree named has led to this one, as a loopback or private address can.
                 self._go_back(attempt)
             case Decline("none") if attempt.seek.mode == "insist":
-                self._give_way(link)
+                self._give_way(link, attempt)
             case Decline("loop", names):
                 self._context.effects.append(Refused(link.peer.name, loop_reason(names)))
         self._links.close(link, "the search went on")
@@ -185,18 +186,19 @@ class Search:
 
     def _go_back(self, attempt: Attempt) -> None:
         if attempt.via and attempt.leaving is None:
-            self._dial(attempt.via, Attempt(Seek("insist"), hops=attempt.hops + 1))
+            self._dial(attempt.via, Attempt(Seek("insist"), hops=attempt.hops + 1, redirected=attempt.redirected))
 
-    def _give_way(self, link: Link) -> None:
+    def _give_way(self, link: Link, attempt: Attempt) -> None:
         """Rank behind a junior whose root stays out of reach, since there is no other way into its tree.
 
-        The wait is long enough for the junior to notice if that root is dead.
+        The junior must still have named that root after it had time to notice if the root is dead.
         """
         now = self._context.now
         if self._position.parent is None and self._links.rank < link.peer.rank:
             if len(self._shut_out) >= limits.MAX_CONTACTS:
                 self._shut_out.popitem()
-            if now >= self._shut_out.setdefault(link.peer.rank.id, now) + LONGEST_DELAY * self._links.interval(link):
+            since = self._shut_out.setdefault(link.peer.rank.id, now)
+            if attempt.redirected >= since + LONGEST_DELAY * self._links.interval(link):
                 self._shut_out.clear()
                 self._links.rank_behind(link.peer.rank)
 
