@@ -9,7 +9,6 @@ import os
 import random
 import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -21,6 +20,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from benchmarks.namespaces import enter_namespace, ip, two_namespaces
 from benchmarks.tables import row, table
 from tests.fleet import Fleet
 from tests.peers import PEERD, wait_for
@@ -99,9 +99,12 @@ def freezes(fleet: Fleet) -> None:
     lost, back = [], []
     for role in ("root", "inner", "leaf") * 2:
         with fleet.frozen(victim(role)):
-            lost.append(fleet.await_tree())
+            began = time.monotonic()
+            feed(fleet, 10.0 * (len(lost) + 1))
+            fleet.await_tree()
+            lost.append(time.monotonic() - began)
         back.append(fleet.await_tree())
-    report("SIGSTOP of the root, an inner peer or a leaf", lost, "three heartbeats are 6 s")
+    report("SIGSTOP of the root, an inner peer or a leaf, and a shift", lost)
     report("… and SIGCONT", back)
 
 
@@ -117,32 +120,15 @@ def rolling(fleet: Fleet) -> None:
 
 def partition() -> None:
     """Odd peers run in a second namespace. One pair of interfaces carries the peers' links, and another HTTP."""
-    if any(interface.isup for interface in psutil.net_if_stats().values()):
-        sys.exit("this part must run in a fresh network namespace")
     with ExitStack() as stack:
-        holder = stack.enter_context(
-            subprocess.Popen(
-                ["unshare", "--net", "sh", "-c", "echo; read _"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-            )
-        )
-        assert holder.stdout and holder.stdout.readline()
-        sides = [[], ["nsenter", "--target", str(holder.pid), "--net"]]
-
-        def ip(side: int, words: str) -> None:
-            subprocess.run([*sides[side], "ip", *words.split()], check=True)
-
-        for net, name in enumerate(("peers", "http")):
-            ip(0, f"link add name {name} type veth peer name {name} netns {holder.pid}")
-            for side in (0, 1):
-                ip(side, f"address add 10.0.{net}.{side + 1}/24 dev {name}")
-                ip(side, f"link set {name} up")
-                ip(side, "link set lo up")
+        sides = stack.enter_context(two_namespaces("peers", "http"))
 
         def deliver(flowing: bool) -> None:
             """Frames for a hardware address that nobody has vanish without an error, as in a real partition."""
             for side in (0, 1):
                 far = f"10.0.0.{2 - side} dev peers"
-                ip(side, f"neighbour del {far}" if flowing else f"neighbour replace {far} lladdr 02:00:00:00:00:01")
+                words = f"neighbour del {far}" if flowing else f"neighbour replace {far} lladdr 02:00:00:00:00:01"
+                ip(sides[side], words)
 
         addresses = [f"10.0.0.{index % 2 + 1}:{7000 + index}" for index in range(PEERS)]
         fleet = stack.enter_context(new_fleet(addresses=addresses, no_auth=True))
@@ -159,13 +145,15 @@ def partition() -> None:
         for turn in (1, 2, 3):
             deliver(False)
             began = time.monotonic()
-            split.append(sum(fleet.await_tree(range(side, PEERS, 2)) for side in (0, 1)))
             feed(fleet, 10.0 * turn)
+            for side in (0, 1):
+                fleet.await_tree(range(side, PEERS, 2))
+            split.append(time.monotonic() - began)
             wait_for(lambda turn=turn: all_near(10.0 * turn))
             time.sleep(max(began + PARTITION_SECONDS + random.uniform(0, 8) - time.monotonic(), 0))
             deliver(True)
             merged.append(fleet.await_tree())
-        report("Partition into halves: until each is a tree", split, "each then follows a shift")
+        report("Partition into halves, and a shift: until each is a tree", split)
         report("… and from its end to one tree", merged)
 
 
@@ -194,8 +182,7 @@ def main() -> None:
                     part(fleet)
     if "partition" in parts:
         sys.stdout.flush()
-        inside = [sys.executable, "-m", "benchmarks.failover", "--inside"]
-        subprocess.run(["unshare", "--user", "--map-root-user", "--net", *inside], check=True)
+        enter_namespace([sys.executable, "-m", "benchmarks.failover", "--inside"])
     print(f"\nLoad average at the end: {os.getloadavg()[1]:.1f}")
 
 

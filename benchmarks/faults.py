@@ -55,9 +55,10 @@ def main() -> int:
     if passed:
         print()
         table("Virtual seconds after the last fault", "Median", "99%", "Longest")
-        for label, name in (("One tree", "joined_after"), ("One model that fits, in silence", "settled_after")):
-            figures = np.percentile([getattr(each, name) for each in passed], [50, 99, 100])
-            row(label, *(f"{figure:.1f}" for figure in figures))
+        for ending in runs.JOIN_SECONDS:
+            for label, name in (("one tree", "joined_after"), ("one model that fits, in silence", "settled_after")):
+                if times := [getattr(each, name) for each in passed if each.ending == ending]:
+                    row(f"{ending}: {label}", *(f"{figure:.1f}" for figure in np.percentile(times, [50, 99, 100])))
         print()
         table("Fault", "Times")
         for kind, count in sorted(sum((each.faults for each in passed), Counter()).items()):

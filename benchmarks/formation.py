@@ -11,7 +11,7 @@ from peerd.core.effects import Send
 from peerd.core.settings import Settings
 from peerd.model import Terms
 from peerd.sim.network import Host, Network
-from peerd.wire.messages import Heartbeat, Hello
+from peerd.wire.messages import Heartbeat, Hello, Pace
 
 STEP = 0.1
 Order = Callable[[list[Host], np.random.Generator], list[Host]]
@@ -58,17 +58,17 @@ def roll(network: Network, order: Order, gap: float) -> None:
         network.run(gap / 2)
 
 
-def upkeep(peers: int, listed: int, seconds: float = 1200.0) -> tuple[float, float]:
-    """Connections opened, and heartbeats sent, a minute in a healthy network."""
+def upkeep(peers: int, listed: int, seconds: float = 86400.0) -> tuple[float, float]:
+    """Connections opened, and heartbeats sent, on the second day of a healthy network with no points."""
     network, sent = start(peers, 0, listed=listed), Counter[type]()
-    network.run(300)
+    network.run(seconds)
 
     def count(_: Host, send: Send, __: int) -> None:
         sent[type(send.message)] += 1
 
     network.on_send = count
     network.run(seconds)
-    return sent[Hello] / 2 * 60 / seconds, sent[Heartbeat] * 60 / seconds
+    return sent[Hello] / 2, sent[Heartbeat] + sent[Pace]
 
 
 def main() -> None:
@@ -96,10 +96,10 @@ def main() -> None:
             row(f"{peers:,}, {1 / gap:.0f} a second", name, runs, f"{seconds:.1f} s", f"{depths:.0f}")
 
     print()
-    table("Peers", "Addresses in `join`", "Probes a minute", "Heartbeats a minute")
+    table("Peers", "Addresses in `join`", "Dials a day", "Heartbeats a day")
     for peers, listed in ((30, 3), (30, 30), (256, 256)):
         probes, heartbeats = upkeep(peers, listed)
-        row(peers, listed, f"{probes:.1f}", f"{heartbeats:,.0f}")
+        row(peers, listed, f"{probes:,.0f}", f"{heartbeats:,.0f}")
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ class Node:
                     links.count_points(len(rows))
                     self._window_changed()
             case inputs.Received(number, message) if link := links.open.get(number):
-                links.heard(link)
+                links.heard(link, message)
                 try:
                     self._receive(link, message)
                 except ProtocolError as error:

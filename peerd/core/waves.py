@@ -29,8 +29,8 @@ OPEN_ATTEMPTS = 2  # The rest leave young processes out, so that a peer that kee
 
 
 def age(seconds: float) -> int:
-    """A duration as it travels: in one byte, rounded down by less than a fifth."""
-    return math.floor(min(4 * math.log2(max(1000 * seconds, 1)) + 1e-6, OLDEST))
+    """A duration as it travels: in whole milliseconds."""
+    return math.floor(min(1000 * seconds, OLDEST))
 
 
 class Wave(Protocol[R]):
@@ -86,7 +86,7 @@ class Waves:
                 wave.wave.check(message.result)
                 # The age was true before the reply's first byte came, however long the rest took.
                 sent = self._context.now if link.frame_began is None else link.frame_began
-                wave.born = max(wave.born, sent - 2 ** (message.youngest / 4) / 1000)
+                wave.born = max(wave.born, sent - message.youngest / 1000)
             self._collect(message.wave, link, message.result)
 
     def prolong(self, link: Link) -> None:

@@ -14,7 +14,7 @@ from peerd.wire.arrays import Array
 PROTOCOL_VERSION = 1
 
 SERIALS = 128  # msgpack has one byte for a number under this.
-OLDEST = 127
+OLDEST = (1 << 32) - 1
 MAX_MISFIT = 1000
 MAX_PEERS = 1 << 32
 MAX_POINTS = 1 << 48
@@ -22,7 +22,7 @@ MAX_POINTS = 1 << 48
 Text = Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS)]
 Address = Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS, pattern=r"^\S*:\d{1,5}$")]
 Serial = Annotated[int, Meta(ge=0, lt=SERIALS)]  # A counter that wraps.
-Age = Annotated[int, Meta(ge=0, le=OLDEST)]  # ⌊4·log₂(milliseconds)⌋, which fits seven weeks in one byte.
+Age = Annotated[int, Meta(ge=0, le=OLDEST)]  # Milliseconds, up to seven weeks.
 Rows = Annotated[tuple[Annotated[int, Meta(ge=0, lt=limits.MAX_K)], ...], Meta(max_length=limits.MAX_K)]
 Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 Point = Annotated[tuple[Number, ...], Meta(max_length=limits.MAX_DIM)]

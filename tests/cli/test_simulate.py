@@ -23,6 +23,10 @@ def test_files_are_replayed_in_their_own_units(tmp_path):
     assert (answer["peers"], answer["points"], answer["threshold"]) == (3, 450, None)
     assert answer["mean"]["center"] == pytest.approx([1000, 5], rel=0.02)
     assert 0.999 < answer["kmeans"]["cost_ratio"] < 1.1
+    wire = answer["wire"]
+    assert 0 < wire["batched"] < wire["every_point"] == 30 * 86400 * (19 + 126) and wire["timer"] > 0
+    assert wire["month"] == pytest.approx(sum(wire["kinds"].values()), abs=20)
+    assert wire["delay_seconds"]["peerd"] < wire["delay_seconds"]["batched"]
     assert "skipped 1 of 301 rows" in result.stderr
 
 

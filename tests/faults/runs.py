@@ -3,6 +3,7 @@
 The seed fixes everything, so `run(seed)` replays a failure exactly.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,15 +24,19 @@ T = TypeVar("T")
 HEARTBEAT = 2.0
 TAU = 1.0
 FAULT_SECONDS = 12.0
-JOIN_SECONDS = 15.0  # From the end of the last fault to one tree.
-SETTLE_SECONDS = 60.0  # From the end of the last fault to one model that fits, in silence.
+BACK_OFF_SECONDS = 2000.0  # By then an automatic heartbeat is at its longest.
+# From the end of the last fault to one tree: with a fixed heartbeat; with `auto` and a shift; with `auto` and no news.
+JOIN_SECONDS = {"fixed": 20.0, "shift": 30.0, "quiet": 1000.0}
+SETTLE_SECONDS = 60.0  # From one tree to one model that fits, in silence.
 WINDOW = 24
+FAULTS = "crash", "crash", "power cut", "freeze", "stall", "reset", "one-way", "partition", "slow", "narrow", "race"
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
     steps: int
     faults: Counter[str]
+    ending: str  # A key of JOIN_SECONDS.
     joined_after: float  # Virtual seconds from the end of the last fault.
     settled_after: float
 
@@ -49,6 +54,8 @@ class FaultRun:
         self._log = log
         delay, jitter = self._pick([0.001, 0.02, 0.25]), self._pick([0.0, 0.9])
         self.network = CheckedNetwork(seed, lambda: delay * (1 + jitter * (2 * rng.random() - 1)), 0.05)
+        self.network.bandwidth = self._pick([math.inf, math.inf, 64_000, 20_000])
+        self._heartbeat = self._pick([None, None, None, HEARTBEAT])
         self._faults: Counter[str] = Counter()
         self._calm_at = 0.0
         self._dim = self._pick([1, 2, 3])
@@ -62,6 +69,9 @@ class FaultRun:
         for settings in self._machines:
             network.at(self._pick([0, self._rng.uniform(0, 2)]), self._start, settings, None)
         network.run(self._pick([2.0, 5.0]))
+        if self._heartbeat is None and self._rng.random() < 0.7:
+            network.run(BACK_OFF_SECONDS + self._rng.uniform(0, 1000))
+            self._faults["after links had backed off"] += 1
         for time in self._rng.uniform(0, FAULT_SECONDS, self._rng.integers(2, 9)).tolist():
             network.at(network.now + time, self._strike)
         for time in self._rng.uniform(0, FAULT_SECONDS, 4).tolist():
@@ -73,17 +83,22 @@ class FaultRun:
             network.run_to(self._calm_at)
         calm = network.now
 
-        joined = self._await(network.unjoined, calm + JOIN_SECONDS)
+        ending = "fixed" if self._heartbeat else self._pick(["shift", "quiet"])
+        if ending == "shift":
+            self._centers += 100
+            self._shift()
+        joined = self._await(network.unjoined, calm + JOIN_SECONDS[ending])
         if self._rng.random() < 0.5:
             self._shift()  # A ledger that the faults left wrong would now hide a drift.
-        self._await(self._restless, calm + SETTLE_SECONDS)
-        return Outcome(network.steps, self._faults, joined - calm, max(network.last_talk - calm, 0))
+        self._await(self._restless, joined + SETTLE_SECONDS)
+        return Outcome(network.steps, self._faults, ending, joined - calm, max(network.last_talk - calm, 0))
 
     def _await(self, obstacle: Callable[[], str | None], deadline: float) -> float:
+        began = self.network.now
         while reason := obstacle():
             if self.network.now >= deadline:
                 raise Violation(f"at {self.network.now:.1f} s, {reason}")
-            self.network.run(0.25)
+            self.network.run(max((self.network.now - began) / 50, 0.25))
         return self.network.now
 
     def _restless(self) -> str | None:
@@ -108,7 +123,7 @@ class FaultRun:
             threshold=pick([None, float(self._rng.uniform(1, 12))]),
             join=seeds,
             fanout=pick([1, 2, 2, 3]),
-            heartbeat=HEARTBEAT,
+            heartbeat=self._heartbeat,
         )
         self._needed.update(seeds)
         machines: list[Settings] = []
@@ -126,6 +141,7 @@ class FaultRun:
                 settings = replace(settings, tier=pick([1, 200]))
             elif kind == "odd":
                 settings = replace(settings, terms=self._terms(), threshold=pick([None, 5.0]))
+                settings = replace(settings, heartbeat=pick([self._heartbeat, HEARTBEAT]))
             machines.append(settings)
         return machines
 
@@ -191,7 +207,7 @@ class FaultRun:
         rest = [name for name in names if name not in side]
         end: End | None = pick(list(host.ends.values())) if host.ends else None
 
-        kind = pick(["crash", "crash", "power cut", "freeze", "stall", "reset", "one-way", "partition", "slow", "race"])
+        kind = pick(FAULTS)
         match kind:
             case "crash" | "power cut":
                 kind += ", " + self._crash(host, seconds, silently=kind == "power cut")
@@ -210,6 +226,9 @@ class FaultRun:
                 network.lag[host.name] = lag = self._rng.uniform(0.2, 2.0)
                 network.at(network.now + seconds, network.lag.pop, host.name, None)
                 self._calm_at = max(self._calm_at, network.now + seconds + 2 * lag)
+            case "narrow":
+                network.throttle[host.name] = self._rng.uniform(2000, 20_000)
+                network.at(network.now + seconds, network.throttle.pop, host.name, None)
             case "race" if (uplink := host.node.tree.position.parent) and uplink.id in host.ends:
                 self._race(host, host.ends[uplink.id])
             case _:

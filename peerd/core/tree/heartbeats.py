@@ -16,6 +16,9 @@ FRESH_SHARE = 0.1  # The parent speaks once in the time in which this share of t
 CHILD_BEATS = 4  # A silent child harms only itself, so it may stay silent for this many of its parent's intervals.
 PACE_STEP = 1.4  # A smaller change in the pace of the data is not worth a message.
 LEAD_SECONDS = 0.5  # The child speaks this much early, so that its parent's answer takes the place of a heartbeat.
+# A neighbour that owes a wave its reply is probed again after this much silence. Each `Busy` from a slow link must come
+# sooner, or probes would pile up behind the frame that it is receiving.
+RECHECK_SECONDS = 3.0
 ROUND_TRIPS = 3  # An answer may take this many round trips, besides the fixed wait.
 YOUNG = Pace(limits.SHORTEST_HEARTBEAT, limits.SHORTEST_HEARTBEAT)
 
@@ -77,6 +80,7 @@ class AutoHeartbeat:
         self.pace = YOUNG
         self.heard = self.spoke = now
         self.probed = -math.inf  # When this end last sent a probe.
+        self.replies_owed = 0  # By the other end.
         self.suspected = False  # Another peer has lost the other end, and this end awaits its answer.
         self._round_trip = round_trip
         self._answer_by = math.inf
@@ -104,6 +108,11 @@ class AutoHeartbeat:
     @property
     def waiting(self) -> bool:
         return self._answer_by < math.inf
+
+    @property
+    def recheck_at(self) -> float:
+        """The other end may die after it has answered the probe that came with a request, and before it replies."""
+        return self.heard + RECHECK_SECONDS + self._round_trip if self.replies_owed and not self.waiting else math.inf
 
     def overdue(self, now: float) -> bool:
         return self.suspected or now >= self.give_up_at - self.timeout / 2

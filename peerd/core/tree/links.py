@@ -117,8 +117,10 @@ class Links:
         self._context.effects.append(Send(link.id, message, upkeep))
         if heartbeat:
             heartbeat.spoke = self._context.now
+        if isinstance(heartbeat, AutoHeartbeat) and not upkeep and not isinstance(message, Reply):
+            heartbeat.replies_owed += isinstance(message, Request)
             # Nobody else misses news that a dead leaf does not get, but a wave would wait for its reply.
-            if isinstance(message, Request) or (link.relays and not upkeep and not isinstance(message, Reply)):
+            if link.relays or isinstance(message, Request):
                 self.probe(link)
 
     def probe(self, link: Link, suspected: bool = False) -> None:
@@ -134,14 +136,17 @@ class Links:
         if link.heartbeat and link.heartbeat.spoke < self._context.now:
             self.send(link, Heartbeat())
 
-    def heard(self, link: Link) -> None:
-        if link.heartbeat:
-            link.heartbeat.hear(self._context.now)
+    def heard(self, link: Link, message: Message | None) -> None:
+        if heartbeat := link.heartbeat:
+            heartbeat.hear(self._context.now)
+            if isinstance(heartbeat, AutoHeartbeat) and heartbeat.replies_owed:
+                heartbeat.replies_owed -= isinstance(message, Reply)
+                self._watch(link)
 
     def receiving(self, link: Link) -> bool:
         """Part of a frame has come. Returns whether the link is slow, in which case the sender has been told."""
         now = self._context.now
-        self.heard(link)
+        self.heard(link, None)
         link.expires = now + limits.GREETING_SECONDS
         if link.frame_began is None:
             link.frame_began = now
@@ -194,6 +199,8 @@ class Links:
                 self.close(link, "it did not answer in time")
             elif now >= heartbeat.give_up_at:
                 self.lose(link, "it fell silent", broken=True)
+            elif isinstance(heartbeat, AutoHeartbeat) and now >= heartbeat.recheck_at:
+                self.probe(link)
             elif isinstance(heartbeat, AutoHeartbeat) and heartbeat.is_child:
                 self._review_pace(link, heartbeat)
             else:
@@ -215,8 +222,9 @@ class Links:
         if (heartbeat := link.heartbeat) is None:
             return link.expires
         due = min(heartbeat.speak_at, heartbeat.give_up_at)
-        reviews = isinstance(heartbeat, AutoHeartbeat) and heartbeat.is_child
-        return min(due, self._reviewed + heartbeat.interval) if reviews else due
+        if isinstance(heartbeat, FixedHeartbeat):
+            return due
+        return min(due, heartbeat.recheck_at, self._reviewed + heartbeat.interval if heartbeat.is_child else math.inf)
 
 
 def _contrast(theirs: object, ours: object) -> str:

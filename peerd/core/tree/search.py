@@ -130,7 +130,9 @@ class Search:
                 return
             case Redirect(address, mode) if attempt.hops < limits.MAX_REDIRECTS and attempt.seek.mode != "pin":
                 seek, via = Seek(mode, attempt.seek.depth), link.dialled or link.address
-                self._dial(address, Attempt(seek, None, via, attempt.hops + 1, attempt.leaving, redirected=self._context.now))
+                self._dial(
+                    address, Attempt(seek, None, via, attempt.hops + 1, attempt.leaving, redirected=self._context.now)
+                )
             case Decline("same"):
                 # The address that another tree named has led to this one, as a loopback or private address can.
                 self._go_back(attempt)

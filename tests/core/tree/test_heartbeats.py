@@ -99,7 +99,7 @@ def test_a_shift_of_little_more_than_epsilon_is_enough():
     site = quiet(4)
     silence(site, site[0], "freeze")
     for host in site.hosts:
-        site.feed(host, host.node.window.unordered() + [1.3 * host.node.models["mean"].epsilon, 0])
+        site.feed(host, host.node.window.unordered() + np.array([1.3, 0]) * host.node.models["mean"].epsilon)
     site.within(9, lambda: site.unjoined() is None and follows(site, site.hosts))
 
 
@@ -183,3 +183,12 @@ def test_a_question_finds_a_frozen_leaf():
     site = quiet(4)
     silence(site, site[3], "freeze")
     assert len(site.ask(site[1], inputs.AskTree, seconds=5)) == 3
+
+
+def test_a_peer_that_dies_between_a_request_and_its_reply_is_found():
+    site = quiet()
+    site.stall(site.uplink(site[4]), 2)
+    site.tell(site[0], inputs.AskTree(1))
+    site.run(1)
+    silence(site, site.ancestors(site[4])[1], "power cut")
+    site.within(7, lambda: 1 in site[0].answers)

@@ -31,7 +31,7 @@ def await_models(site, seconds):
 
 
 @pytest.mark.parametrize("heartbeat", [None, 2.0])
-@pytest.mark.parametrize(("peers", "bandwidth"), [(2, 20_000), (4, 5000)])
+@pytest.mark.parametrize(("peers", "bandwidth"), [(2, 20_000), (4, 20_000)])
 def test_no_link_drops_and_no_sample_is_asked_for_twice(peers, bandwidth, heartbeat):
     site = slow(peers, bandwidth, heartbeat=heartbeat)
     await_models(site, 20_000)

@@ -12,8 +12,11 @@ from peerd.core.inputs import Closed, Congested, Opened
 from peerd.runtime.address import Address
 from peerd.runtime.links.connections import Connections
 from peerd.runtime.links.preamble import Preamble
+from peerd.runtime.links.session import Session
 from peerd.runtime.links.tls import read_keys, write_key
+from peerd.wire.framing import FrameReader
 from peerd.wire.messages import PROTOCOL_VERSION, Direction
+from peerd.wire.overhead import HANDSHAKE, wire_bytes
 from tests.peers import free_address, until
 
 PLAIN = Preamble(PROTOCOL_VERSION, ()).encode()
@@ -210,3 +213,25 @@ async def test_a_neighbour_that_never_reads_is_dropped(monkeypatch):
     assert [type(item) for item in told] == [Opened, Congested, Closed]
     assert "not reading" in told[-1].reason
     assert links.traffic.messages_sent < 50
+
+
+async def test_both_ends_count_the_same_bytes_on_the_wire_and_a_dial_to_itself_counts_none(embed, key_file):
+    address = free_address()
+    hub = await embed(key_file=key_file("a"), listen=address, join=address)
+    await until(lambda: hub.status()["mean"]["state"] == "warming")
+    assert hub.status()["traffic"]["wire_bytes"] == 0
+    leaf = await embed(key_file=key_file("a"), listen="none", join=address)
+    await together(hub, leaf)
+    await hub.tree()
+    ours, theirs = (peer.status()["traffic"] for peer in (hub, leaf))
+    assert ours["wire_bytes"] == pytest.approx(theirs["wire_bytes"], rel=0.1)
+    assert ours["wire_bytes"] > HANDSHAKE + theirs["bytes_sent"] + theirs["bytes_received"] + 4 * wire_bytes(1)
+
+
+async def test_the_frames_of_one_turn_share_a_record(embed, key_file, monkeypatch):
+    hub = await embed(key_file=key_file("a"))
+    records, encrypt = [], Session.encrypt
+    monkeypatch.setattr(Session, "encrypt", lambda self, plain: records.append(bytes(plain)) or encrypt(self, plain))
+    await together(hub, await embed(key_file=key_file("a"), join=hub.addresses["listen"]))
+    kinds = [[type(message).__name__ for message in FrameReader().feed(record)] for record in records]
+    assert ["Hello", "Seek"] in kinds and any(each.count("Install") == 2 for each in kinds)
