@@ -22,8 +22,8 @@ METHODS = (
     Method(4, 4),
     Method(0),
 )
-QUICK_RUNG = 1.4
-QUICK_METHODS = Method(1, watchful=True), Method(4, watchful=True)
+QUICK_RUNG = 1.25
+QUICK_METHODS = Method(1), Method(1, 4)  # One of these is nearly always the cheapest.
 
 
 def periodic(
