@@ -1,4 +1,4 @@
-"""The tree's shape and upkeep, on the virtual clock: a mass start, rolling restarts, and a root's probes."""
+"""The tree's shape and upkeep, on the virtual clock: a mass start, rolling restarts, and a root's dials."""
 
 import argparse
 from collections import Counter
@@ -98,8 +98,8 @@ def main() -> None:
     print()
     table("Peers", "Addresses in `join`", "Dials a day", "Heartbeats a day")
     for peers, listed in ((30, 3), (30, 30), (256, 256)):
-        probes, heartbeats = upkeep(peers, listed)
-        row(peers, listed, f"{probes:,.0f}", f"{heartbeats:,.0f}")
+        dials, heartbeats = upkeep(peers, listed)
+        row(peers, listed, f"{dials:,.0f}", f"{heartbeats:,.0f}")
 
 
 if __name__ == "__main__":

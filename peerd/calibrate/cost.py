@@ -10,12 +10,12 @@ from peerd.core.settings import Settings
 from peerd.numerics import Floats
 from peerd.sim import wire
 from peerd.sim.figures import HEARTBEATS, Run
-from peerd.sim.meter import HEARTBEAT_BYTES, intervals
+from peerd.sim.meter import speakers
 from peerd.sim.replay import replay
 from peerd.sim.rivals.best import Progress, silent
 from peerd.sim.scenario import Scenario
 from peerd.sim.workloads import Workload
-from peerd.wire.overhead import MONTH, every_point, wire_bytes
+from peerd.wire.overhead import MONTH, every_point
 
 REPLAYED_ROWS = 400_000  # Over all peers: about half a minute's work.
 LEAST_TAUS = 5  # A shorter replay ends before its first rebuilds.
@@ -41,7 +41,7 @@ def monthly(
     # A peer whose sample has ended would send nothing, which a live one does not. So stop when half have ended.
     rows = min(rows, sorted(len(samples[peer % len(samples)]) for peer in range(peers))[peers // 2])
     if rows - held < max(held / 2, rate * LEAST_TAUS * settings.tau):
-        heartbeats = sum(wire_bytes(HEARTBEAT_BYTES) * MONTH / interval for interval in intervals(settings, rate))
+        heartbeats = sum(end.cost * MONTH / end.interval for end in speakers(settings, rate))
         costs = {
             "month": wire.Cost(heartbeats, settings.bucket + settings.tau),
             "every_point": wire.Cost(every_point(settings.dim, rate, settings.bucket), settings.bucket),

@@ -9,7 +9,7 @@ from peerd.wire.messages import Message
 
 @dataclass(frozen=True, slots=True)
 class Send:
-    """`upkeep` marks heartbeats and a root's probes for islands, which are counted apart from other messages."""
+    """`upkeep` marks signs of life and the search for a parent, which are counted apart from other messages."""
 
     link: int
     message: Message

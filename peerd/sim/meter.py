@@ -9,7 +9,7 @@ import numpy as np
 from peerd.core.settings import Settings
 from peerd.core.tree.heartbeats import steady_pace
 from peerd.wire.framing import encode
-from peerd.wire.messages import THRESHOLD, Heartbeat, Hello, Message, Reply, Request, Watch
+from peerd.wire.messages import THRESHOLD, Heartbeat, Hello, Message, Probe, Reply, Request, Watch
 from peerd.wire.overhead import ANSWERED, HANDSHAKE, wire_bytes
 
 MONITORS = "mean", "kmeans", "threshold"  # In the order of their numbers on the wire.
@@ -21,12 +21,17 @@ class Speaker(NamedTuple):
 
     spoke: float  # When it last sent a message.
     interval: float  # The silence after which it sends a heartbeat.
+    cost: int = wire_bytes(HEARTBEAT_BYTES)  # Of that heartbeat, on the wire.
 
 
-def intervals(settings: Settings, rate: float) -> tuple[float, float]:
-    """The steady heartbeat intervals of a parent and of its child."""
+def speakers(settings: Settings, rate: float) -> tuple[Speaker, Speaker]:
+    """A parent and its child, on a link at its steady pace."""
+    if settings.heartbeat:
+        return Speaker(0.0, settings.heartbeat), Speaker(0.0, settings.heartbeat)
     pace = steady_pace(settings.window, rate)
-    return settings.heartbeat or pace.parent, settings.heartbeat or pace.child
+    # The parent's answer to a pace takes the place of a heartbeat, so it costs nothing more.
+    cost = wire_bytes(len(encode(pace) + encode(Probe())), answered=True)
+    return Speaker(0.0, pace.parent), Speaker(0.0, pace.child, cost)
 
 
 class Silences:
@@ -34,17 +39,23 @@ class Silences:
 
     def __init__(self, ends: Mapping[int, Speaker], now: float) -> None:
         """Heartbeats up to `now` do not count."""
-        self._intervals = {end: interval for end, (_, interval) in ends.items()}
-        self._spoke = {end: now - (now - spoke) % interval for end, (spoke, interval) in ends.items()}
-        self._beats = 0
+        self._ends = ends
+        self._spoke = {end: now - (now - each.spoke) % each.interval for end, each in ends.items()}
+        self._beats: Counter[int] = Counter()
 
     def spoke(self, end: int, now: float) -> None:
         if end in self._spoke:
-            self._beats += int((now - self._spoke[end]) // self._intervals[end])
+            self._beats[end] = self._count(end, now)
             self._spoke[end] = now
 
     def heartbeats(self, now: float) -> int:
-        return self._beats + sum(int((now - time) // self._intervals[end]) for end, time in self._spoke.items())
+        return sum(self._count(end, now) for end in self._ends)
+
+    def wire_bytes(self, now: float) -> int:
+        return sum(self._count(end, now) * speaker.cost for end, speaker in self._ends.items())
+
+    def _count(self, end: int, now: float) -> int:
+        return self._beats[end] + int((now - self._spoke[end]) // self._ends[end].interval)
 
 
 class Packets:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from peerd import limits
 from peerd.core import effects
 from peerd.core.events import ModelInstalled, ThresholdChanged
 from peerd.core.inputs import Points
@@ -18,11 +19,11 @@ from peerd.core.tree.heartbeats import steady_pace
 from peerd.model import Model
 from peerd.sim import trees
 from peerd.sim.figures import HEARTBEATS, ModelFigures, Run, Score, ThresholdFigures, Traffic, steady_ticks
-from peerd.sim.meter import HEARTBEAT_BYTES, Meter, Speaker, intervals
+from peerd.sim.meter import Meter, Silences, Speaker, speakers
 from peerd.sim.network import Host
 from peerd.sim.scenario import Scenario, changed, modelled
 from peerd.wire.messages import Heartbeat, Pace, Probe
-from peerd.wire.overhead import MONTH, wire_bytes
+from peerd.wire.overhead import MONTH
 
 ROWS_BETWEEN_LOOKS = 2000
 SETTLING_ROUNDS = 20  # A rebuild from a small sample may never fit, so quiet is not awaited for ever.
@@ -42,7 +43,7 @@ def replay(
     """`changes` are to the scenario's settings, other than the window's. Kinds of message in `free` are not charged.
 
     Fixed heartbeats are counted from the silences on each link, unless `send_heartbeats`, which is slower and counts
-    as many. Under `auto` they are always sent.
+    as many. Automatic ones are sent, unless they would outnumber the rows.
 
     >>> from peerd.sim.workloads import generate
     >>> run = replay(Scenario.of(generate("sites", peers=3, rows=100), k=0, heartbeat=2))
@@ -58,10 +59,10 @@ class _Replay:
     ) -> None:
         self._scenario, self._truth = scenario, scenario.truth
         self._settings = settings = changed(scenario.settings, **changes)
-        self._send_heartbeats = send_heartbeats = send_heartbeats or settings.heartbeat is None
-        self._network = trees.connect(
-            scenario, settings if send_heartbeats else changed(settings, heartbeat=trees.NEVER)
-        )
+        auto = settings.heartbeat is None
+        self._send_heartbeats = send_heartbeats or (auto and scenario.rate * limits.LONGEST_HEARTBEAT > 1)
+        muted = not (auto or send_heartbeats)
+        self._network = trees.connect(scenario, changed(settings, heartbeat=trees.NEVER) if muted else settings)
         self._network.on_send = self._sent
         self._hosts = self._network.hosts
         self._depth = max(host.node.tree.position.depth for host in self._hosts)
@@ -121,16 +122,16 @@ class _Replay:
     def _age_links(self) -> None:
         """A month's figure should not be that of a link's first minutes, so links start at their steady pace."""
         if self._settings.heartbeat is None:
-            trees.set_pace(self._network, steady_pace(self._settings.window, self._scenario.rate))
-            self._network.run(3 * self._scenario.delay)
+            steady = steady_pace(self._settings.window, self._scenario.rate)
+            trees.set_pace(self._network, steady if self._send_heartbeats else Pace(trees.NEVER, trees.NEVER))
 
     def _speakers(self) -> Iterator[tuple[int, Speaker]]:
-        downwards, upwards = intervals(self._settings, self._scenario.rate)
+        downwards, upwards = speakers(self._settings, self._scenario.rate)
         for host in self._hosts:
             position = host.node.tree.position
             for link in position.neighbours:
                 assert link.heartbeat
-                yield link.id, Speaker(link.heartbeat.spoke, upwards if link is position.parent else downwards)
+                yield link.id, (upwards if link is position.parent else downwards)._replace(spoke=link.heartbeat.spoke)
 
     def _read(self, tick: int) -> None:
         run_to, tell, zero, rate = self._network.run_to, self._network.tell, self._zero, self._scenario.rate
@@ -146,6 +147,7 @@ class _Replay:
             return  # A root that dials its own `join` address uses no link.
         if send.upkeep:
             self._upkeep += 1
+            self._meter.silences.spoke(send.link, now)
             self._meter.packets.count(send.link, send.message, size, now, _upkeep_kind(host, send, now))
         else:
             self._meter.count(send.link, send.message, size, now)
@@ -171,14 +173,14 @@ class _Replay:
             last = self._models[name]
             score.stood(last, self._truth.ticks)
             models[name] = ModelFigures.of(scenario, name, traffic[name], self._rebuilds[name], score, last)
-        unsent = 0 if self._send_heartbeats else self._meter.silences.heartbeats(now)
-        wire = self._meter.packets.bytes + Counter({HEARTBEATS: unsent * wire_bytes(HEARTBEAT_BYTES)})
+        unsent = Silences({}, now) if self._send_heartbeats else self._meter.silences
+        wire = self._meter.packets.bytes + Counter({HEARTBEATS: unsent.wire_bytes(now)})
         return Run(
             peers=scenario.peers,
             points=self._truth.counted_points,
             seconds=scenario.seconds,
             depth=self._depth,
-            heartbeats=self._upkeep + unsent,
+            heartbeats=self._upkeep + unsent.heartbeats(now),
             month=_monthly(scenario, wire),
             tree=traffic["tree"],
             models=models,

@@ -12,7 +12,7 @@ from peerd.sim.network import TICK, Network
 from peerd.sim.scenario import Scenario, Shape
 from peerd.wire.messages import Pace
 
-NEVER = 1e15  # A heartbeat interval that no run reaches.
+NEVER = 10**15  # A heartbeat interval that no run reaches.
 HOUR = 3600
 START_GAP = 0.001  # Ranks count milliseconds, so the first peer is the root.
 
@@ -61,9 +61,10 @@ def connect(scenario: Scenario, settings: Settings) -> Network:
 def set_pace(network: Network, pace: Pace) -> None:
     """Give every link with an automatic heartbeat this pace, as if it had backed off so far."""
     for host in network.hosts:
-        if (uplink := host.node.tree.position.parent) and isinstance(uplink.heartbeat, AutoHeartbeat):
-            host.node.tree.links.set_pace(uplink, pace)
-            network.tell(host, TICK)
+        for link in host.node.tree.position.neighbours:
+            if isinstance(link.heartbeat, AutoHeartbeat):
+                host.node.tree.links.assume_pace(link, pace)
+        network.tell(host, TICK)
 
 
 def parents_of(network: Network) -> list[int | None]:

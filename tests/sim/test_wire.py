@@ -52,3 +52,9 @@ def test_a_narrow_line_delays_the_model():
     scenario = {"workload": generate("steps", peers=2, rows=400, window=50, dim=64), "k": 2, "rate": 10}
     wide, narrow = (replay(Scenario.of(**scenario, bandwidth=bits)).models["mean"] for bits in (1e9, 20_000))
     assert wide.out_of_tolerance < narrow.out_of_tolerance
+
+
+def test_heartbeats_that_outnumber_the_rows_are_counted_as_if_they_were_sent():
+    scenario = Scenario.of(generate("steps", peers=3, rows=100, window=30, dim=2), k=2, rate=1 / 3600, refresh=0)
+    counted, sent = (replay(scenario, send_heartbeats=send).month for send in (False, True))
+    assert sum(counted.values()) == pytest.approx(sum(sent.values()), rel=0.03)

@@ -166,17 +166,13 @@ class Links:
     def count_points(self, points: int) -> None:
         self._points += points
 
-    def set_pace(self, link: Link, pace: Pace) -> None:
-        """The child calls this to choose the pace, and the parent to follow it."""
+    def assume_pace(self, link: Link, pace: Pace) -> None:
+        """Keep to this pace from now on. The other end must know of it, or be about to."""
         if not isinstance(heartbeat := link.heartbeat, AutoHeartbeat):
             raise ProtocolError("it set the pace of a link whose heartbeat is not auto")
-        heartbeat.pace = pace
+        heartbeat.pace, heartbeat.heard = pace, self._context.now
         if heartbeat.is_child:
             self._reviewed, self._points = self._context.now, 0
-            self.send(link, pace)
-            # The parent keeps to the old pace until this arrives, so its silence counts only from now.
-            heartbeat.heard = max(heartbeat.heard, self._context.now - pace.parent)
-            self.probe(link)
         self._watch(link)
 
     def close(self, link: Link, reason: str) -> None:
@@ -213,7 +209,9 @@ class Links:
         pace = next_pace(heartbeat.pace, steady)
         self._reviewed, self._points = now, 0
         if pace != heartbeat.pace or now >= heartbeat.speak_at:
-            self.set_pace(link, pace)
+            self.send(link, pace)
+            self.probe(link)
+            self.assume_pace(link, pace)
 
     def _watch(self, link: Link) -> None:
         self.due = min(self.due, self._due(link))

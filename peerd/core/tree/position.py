@@ -17,7 +17,7 @@ from peerd.core.tree.links import Link, Links
 from peerd.model import Terms
 from peerd.wire.messages import MAX_PEERS, MAX_POINTS, Census, Doubt, Member, Place
 
-GAP = 0.1  # Seconds. Many peers join at once, and each would otherwise cost a message on every link.
+GAP = 0.1  # Seconds. Without it, each of many peers that join at once would cost a message on every link.
 POINTS_STEP = 1.4  # The root needs the number of points only to see it double or halve.
 OWN_POINTS_STEP = 1.05  # Without this, a window that is filling would be counted afresh for each point.
 

@@ -1,6 +1,6 @@
 """Looking for a parent: one attempt follows redirects until it is offered a place or declined.
 
-A root makes an attempt for each of its probes. Any other peer makes one when it is released, or sits too deep.
+A root makes an attempt for each of its targets. Any other peer makes one when it is released, or sits too deep.
 
 A neighbour that freezes or loses power closes no link, and its other neighbours may have nothing to tell it for
 minutes. So the first peer to notice dials them with a warning, and they probe it.
@@ -17,12 +17,12 @@ from peerd.core.effects import Dial
 from peerd.core.events import Refused
 from peerd.core.tree.links import Link, Links
 from peerd.core.tree.position import Position
-from peerd.core.tree.probes import FIRST_DELAY, LONGEST_DELAY, Finding, Probes, Target
+from peerd.core.tree.targets import FIRST_DELAY, LONGEST_DELAY, Finding, Target, Targets
 from peerd.errors import ProtocolError
 from peerd.wire.messages import Decline, Place, Redirect, Seek
 
 CLIMB_DELAY = 0.25
-MAX_ATTEMPTS = 4 * limits.MAX_DIALS  # Probes, and the redirects that they lead to.
+MAX_ATTEMPTS = 4 * limits.MAX_DIALS  # Dials to targets, and the redirects that they lead to.
 
 
 @dataclass(slots=True)
@@ -45,13 +45,13 @@ class Search:
         self._context = context
         self._links = links
         self._position = position
-        self.probes = Probes(context, position)
+        self.targets = Targets(context, position)
         self._dials: dict[str, Attempt] = {}
         self._asked: dict[Link, Attempt] = {}
         self._uplink: Link | None = None
         self._last_parent: int | None = None
         self._rest, self._rest_until = 0.0, -math.inf  # The pause before looking for a parent again.
-        self._shut_out: dict[int, float] = {}  # Since when each junior has declined, with its root out of reach.
+        self._shut_out: dict[int, float] = {}  # For each junior whose root is out of reach, when it first declined.
         self._suspect: int | None = None  # The id of the last neighbour that vanished.
         self._suspect_until = -math.inf
         self._climb_at = math.inf
@@ -71,7 +71,7 @@ class Search:
             self._climb_at, self._climb_delay = math.inf, CLIMB_DELAY
 
     def detached(self, link: Link) -> None:
-        self.probes.lost(link, link is self._uplink)
+        self.targets.lost(link, link is self._uplink)
         if link.vanished and self._context.settings.parent is None:
             self._suspect, self._suspect_until = link.peer.rank.id, self._context.now + limits.TLS_SECONDS
             for address in link.beyond:
@@ -80,13 +80,13 @@ class Search:
         if link is self._uplink:
             # A link that fails as soon as it is made, such as one that closes a loop, must not be remade at full speed.
             now, parent = self._context.now, link.peer.rank.id
-            flapping = parent == self._last_parent and now < link.opened + self.probes.longest
-            self._rest = min(max(2 * self._rest, FIRST_DELAY), self.probes.longest) if flapping else 0.0
+            flapping = parent == self._last_parent and now < link.opened + self.targets.longest
+            self._rest = min(max(2 * self._rest, FIRST_DELAY), self.targets.longest) if flapping else 0.0
             self._rest_until = now + self._rest * self._context.rng.uniform(0.5, 1)
             self._last_parent, self._uplink = parent, None
 
     def tree_changed(self) -> None:
-        self.probes.tree_changed()
+        self.targets.tree_changed()
         self.due = self._context.now
 
     # One attempt
@@ -115,7 +115,7 @@ class Search:
             self._go_back(attempt)
 
     def turned_round(self, link: Link) -> None:
-        """The peer that was asked is junior, and now asks this one."""
+        """The peer that this one asked for a place is the junior, and now asks for a place itself."""
         self._end(link, "other")
 
     def answered(self, link: Link, answer: Place | Redirect | Decline) -> None:
@@ -154,9 +154,9 @@ class Search:
         else:
             seek = Seek("enter" if self._context.settings.parent is None else "pin")
             busy = {*self._dials, *(link.dialled for link in self._asked)}
-            expected = self.probes.expects_company
-            self.due = self.probes.poll(busy, lambda address, target: self._dial(address, Attempt(seek, target)))
-            if self.probes.expects_company != expected:  # That decides whether a lone peer is isolated.
+            expected = self.targets.expects_company
+            self.due = self.targets.poll(busy, lambda address, target: self._dial(address, Attempt(seek, target)))
+            if self.targets.expects_company != expected:  # A lone peer is isolated only if it expects company.
                 self._position.announce()
 
     def _end(self, link: Link, finding: Finding) -> Attempt | None:

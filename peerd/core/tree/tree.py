@@ -39,7 +39,7 @@ class Tree:
     @property
     def shortfall(self) -> Literal["isolated", "partial"] | None:
         """Whether fewer peers are connected than the settings lead this one to expect."""
-        if self.position.peers == 1 and self.search.probes.expects_company:
+        if self.position.peers == 1 and self.search.targets.expects_company:
             return "isolated"
         return "partial" if self.position.peers < (self._context.settings.expect_peers or 0) else None
 
@@ -60,7 +60,7 @@ class Tree:
             case Probe():
                 self.links.answer_probe(link)
             case Pace() if link in self.position.children:
-                self.links.set_pace(link, message)
+                self.links.assume_pace(link, message)
             case Doubt() if link in self.position.children:
                 self.position.doubt_path()
             case Hello():

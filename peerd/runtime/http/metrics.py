@@ -54,7 +54,7 @@ class PeerCollector(Collector):
         yield metric("neighbours_left_total", "Parents and children lost.", counts["left",])
         yield metric("links_refused_total", "Attempts at a link that failed or were refused.", counts["refused",])
         yield metric("messages_sent_total", "Messages to peers, without heartbeats.", traffic.messages_sent)
-        yield metric("heartbeats_sent_total", "Heartbeats, and probes for islands.", traffic.heartbeats_sent)
+        yield metric("heartbeats_sent_total", "Heartbeats, probes and searches.", traffic.heartbeats_sent)
         yield metric("sent_bytes_total", "Bytes to peers, before TLS and TCP.", traffic.bytes_sent)
         yield metric("received_bytes_total", "Bytes from peers, after TLS and TCP.", traffic.bytes_received)
         yield metric("wire_bytes_total", "Bytes both ways, estimated with TLS and TCP.", traffic.wire_bytes)

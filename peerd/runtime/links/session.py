@@ -32,8 +32,11 @@ class Session:
         self.in_record = self._incoming.pending > 0
 
     def encrypt(self, plain: bytes | bytearray) -> bytes:
-        self._tls.write(plain)
-        return self._outgoing.read()
+        records, view = [], memoryview(plain)
+        for start in range(0, len(view), RECORD):  # TLS's buffer would keep the size of the largest frame for ever.
+            self._tls.write(view[start : start + RECORD])
+            records.append(self._outgoing.read())
+        return b"".join(records)
 
     def decrypt(self, data: bytes) -> bytes:
         """The contents of the records that `data` completes. Raises ssl.SSLError if one has been tampered with."""

@@ -11,7 +11,7 @@ from peerd.sim.rivals.best import Best, Entry, Outdone, Progress, silent
 from peerd.sim.scenario import Scenario, modelled
 
 AS_PUBLISHED = {"rule": "symmetric", "fit": "each", "refine": 0, "refresh": 0}
-# Its convergecast starts at the leaves, once their alerts are stable. So it has no request, and no bit to say so.
+# The paper's convergecast starts at the leaves once their alerts are stable, so it needs neither of these messages.
 FREE = "request", "stable"
 ALPHAS = 0.5, 0.3, 0.1
 SAMPLES = 1000, 200, 5000

@@ -6,9 +6,9 @@ from peerd.sim.rivals.best import Best, Outdone, Progress, silent
 from peerd.sim.rivals.timer import Method, Timer
 from peerd.sim.scenario import Scenario
 
-LEAST_ERROR = 0.001  # The share of time out of tolerance that it is allowed, however seldom peerd is.
+LEAST_ERROR = 0.001  # The timer may always be out of tolerance for this share of the time, even if peerd never is.
 LEAST_COST_RATIO = 1.05
-RUNG = 1.08  # Between the periods that are tried. Error is not monotonic in the period, so all are, longest first.
+RUNG = 1.08  # The ratio between periods. Error is not monotonic in the period, so each is tried, longest first.
 COST_REACH = 4  # How much shorter a period may get for the sake of the cost ratio alone.
 
 METHODS = (

@@ -21,7 +21,7 @@ from peerd.model import Model
 from peerd.numerics.window import Window
 from peerd.sim import trees
 from peerd.sim.figures import ModelFigures, Score, Traffic
-from peerd.sim.meter import Meter, Speaker, intervals
+from peerd.sim.meter import Meter, speakers
 from peerd.sim.network import WALL_AT_ZERO
 from peerd.sim.rivals.best import Best, Entry, Outdone
 from peerd.sim.scenario import Scenario, changed
@@ -115,7 +115,7 @@ class Timer:
         self._context = _Inline(self._settings, 0.0, WALL_AT_ZERO, np.random.default_rng(self._scenario.seed))
         self._meter = Meter(self.ticks)
         # The ends of a peer's uplink are numbered by it: positive for its own, negative for its parent's.
-        downwards, upwards = (Speaker(0.0, each) for each in intervals(self._settings, self._scenario.rate))
+        downwards, upwards = speakers(self._settings, self._scenario.rate)
         peers = range(1, len(self._parents))
         self._meter.restart(dict.fromkeys(peers, upwards) | {-peer: downwards for peer in peers}, 0.0)
         self._now, self._searched = 0.0, False

@@ -181,7 +181,7 @@ def test_two_peers_with_one_name_are_two_peers():
     assert not losses(site[0])
 
 
-def test_a_healthy_root_seldom_probes_a_long_join_list():
+def test_a_healthy_root_seldom_dials_a_long_join_list():
     site = Site(30, join=tuple(f"p{index}:1" for index in range(30)))
     site.run(200)
     assert site.count(Hello, 300) / 2 <= 30

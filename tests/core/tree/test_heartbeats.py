@@ -192,3 +192,13 @@ def test_a_peer_that_dies_between_a_request_and_its_reply_is_found():
     site.run(1)
     silence(site, site.ancestors(site[4])[1], "power cut")
     site.within(7, lambda: 1 in site[0].answers)
+
+
+def test_a_link_that_was_made_on_a_busy_machine_learns_its_real_round_trip():
+    site = Site(1)
+    site.lag["p1"] = 1.0
+    site.start(1)
+    site.await_tree(10)
+    site.lag.clear()
+    site.run(HOUR)
+    assert site[1].node.tree.position.parent.heartbeat.timeout < limits.ANSWER_SECONDS + 0.1

@@ -32,11 +32,11 @@ class Target:
     tried: float
     failing_since: float
     delay: float = 0.0
-    found: set[Finding] = field(default_factory=set)  # By the last try. A name may have many records.
-    settled: int = 0  # Tries in a row that found no other tree.
+    found: set[Finding] = field(default_factory=set)  # What the last try found. A name may have many records.
+    settled: int = 0  # How many tries in a row have found no other tree.
 
 
-class Probes:
+class Targets:
     def __init__(self, context: Context, position: Position) -> None:
         self._context = context
         self._position = position
@@ -97,11 +97,11 @@ class Probes:
         return min(max(2 * target.delay, FIRST_DELAY), longest) * context.rng.uniform(0.75, 1)
 
     def _doubt(self) -> None:
-        """Peers that have been cut off go on saying that they are in this tree, until their own links time out."""
+        """For a while, distrust peers that say they are in this tree. They may not know yet that they are cut off."""
         self._doubt_until = self._context.now + self.longest
 
     def _judge(self, address: str) -> float:
-        """Take in what the last try found, and say when to try again."""
+        """Record what the last try found. Returns when to try again."""
         target, settings = self._targets[address], self._context.settings
         if target.found and address in settings.join:
             (self._own.add if target.found == {"itself"} else self._own.discard)(address)
