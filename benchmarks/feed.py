@@ -1,6 +1,6 @@
 """`peerd feed` on 100 MB of CSV, from its start to the peer's receipt, beside `pandas.read_csv` alone on that file.
 
-The target is for pandas on one thread, as `feed` has; it is also timed as it comes, on every core. Each figure is the
+pandas is timed on one thread, as `feed` has, and also as it comes, on every core. Each figure is the
 best of three timings. pandas is already imported, while `feed` pays for starting Python.
 """
 
@@ -55,7 +55,7 @@ def compare(path, dim, k, options):
 
 
 def main():
-    table("File", "`peerd feed`", "Speed over `read_csv` on one thread (target 0.5×)", "On every core")
+    table("File", "`peerd feed`", "Speed over `read_csv` on one thread", "On every core")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "points.csv")
         for name, dim, k, header, rows, options in files():

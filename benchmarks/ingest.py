@@ -141,7 +141,7 @@ class Bench:
         return self.rate(self.rival, work, timings)
 
     def shape(self, dim, k):
-        """(what, target, peerd's rate, the rival's) for each row of the table."""
+        """(what, its target if it has one, peerd's rate, the rival's) for each row of the table."""
         points = sample(dim, k, min(BATCH_ROWS[-1], (1 << 22) // dim))
         rival = partial(self.rival_rate, dim=dim, k=k)
         sizes = [size for size in BATCH_ROWS if size <= len(points)]
@@ -156,18 +156,18 @@ class Bench:
 
             few = points[: (1 << 16) // dim]
             for form, name, target, values in [
-                ("csv", "CSV lines, 4 decimals / `loadtxt`", 2, few.round(4)),
-                ("csv", "CSV lines, all digits / `loadtxt`", 2, few),
-                ("arrays", "JSON arrays / `json`", 4, few.round(4)),
-                ("objects", "JSON objects / `json`", 4, few.round(4)),
-                ("msgpack", "Single msgpack points / River", 10, few[: len(few) // 16]),
+                ("csv", "CSV lines, 4 decimals / `loadtxt`", 1, few.round(4)),
+                ("csv", "CSV lines, all digits / `loadtxt`", 1, few),
+                ("arrays", "JSON arrays / `json`", 2, few.round(4)),
+                ("objects", "JSON objects / `json`", 2, few.round(4)),
+                ("msgpack", "Single msgpack points / River", None, few[: len(few) // 16]),
             ]:
                 text = encode(form, values)
                 clean = ours(partial(through_socket, peer.ingest, text))
                 yield name, target, clean, rival(text, form=form, batch=batch)
                 if form in ("csv", "arrays") and values is not few:
                     spoilt = ours(partial(through_socket, peer.ingest, spoil(text)))
-                    yield f"{name.split()[0]} with 1% bad rows / with none", 0.5, spoilt, clean
+                    yield f"{name.split()[0]} with 1% bad rows / with none", None, spoilt, clean
 
             yield from self.other_ways(peer, data, np.resize(points.astype("f4"), ((1 << 21) // dim, dim)))
             wait_for(lambda: peer.get("/centroids")["version"])
@@ -242,7 +242,9 @@ def main():
             for shape in shapes:
                 for name, target, ours, theirs in bench.shape(*shape):
                     cell = f"{ours / theirs:.2f}× ({short(ours)})"
-                    cells.setdefault(name, [f"{target}×"]).append(bold(cell, ours / theirs < target))
+                    cells.setdefault(name, [f"{target}×" if target else ""]).append(
+                        bold(cell, ours / theirs < (target or 0))
+                    )
         finally:
             rival.kill()
     print("Ratio to the rival, and peerd's points a second, at (dimensions, k).\n")

@@ -7,7 +7,8 @@ WORKDIR /src
 # The dependencies come first, so that a change to the code does not install them again.
 COPY pyproject.toml .
 RUN python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-print(*project['dependencies'], *project['optional-dependencies']['microclusters'], sep='\n')" >requirements.txt \
+extras = project['optional-dependencies']; \
+print(*project['dependencies'], *extras['microclusters'], *extras['mqtt'], sep='\n')" >requirements.txt \
  && pip --python /opt/peerd/bin/python install --no-compile -r requirements.txt \
  && find /opt/peerd -type d -name tests -prune -exec rm -r {} + \
  && python -m compileall -q /opt/peerd/lib

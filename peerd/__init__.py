@@ -13,7 +13,7 @@ _HOMES = {
     "Config": "config",
     "Peer": "peer",
     "PeerdError": "errors",
-    "Receipt": "points.batch",
+    "Receipt": "points.receipts",
     "Status": "runtime.status",
 }
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from peerd.config import Config
     from peerd.errors import PeerdError
     from peerd.peer import Peer
-    from peerd.points.batch import Receipt
+    from peerd.points.receipts import Receipt
     from peerd.runtime.status import Status
 else:
     # A type checker that saw this would take any misspelt name for a real one.

@@ -17,12 +17,13 @@ import msgspec
 
 from peerd import limits
 from peerd.errors import ConfigError, PeerdError
-from peerd.numerics import Rows
-from peerd.points.arrays import as_rows
-from peerd.points.batch import Receipt
-from peerd.points.packed import NIL, pack
-from peerd.points.tokens import check_token, read_token
+from peerd.points.batch import Batch
+from peerd.points.formats import arrays
+from peerd.points.formats.packed import NIL, pack
+from peerd.points.receipts import Receipt, schema_of
+from peerd.points.schema import Schema
 from peerd.runtime.address import HTTP_PORT, INGEST_PORT, LOOPBACK, UNIX, Address
+from peerd.runtime.tokens import check_token, read_token
 
 if TYPE_CHECKING:
     from peerd.runtime.status import (
@@ -68,26 +69,29 @@ class Client:
             self._sender.close()
             self._sender = None
 
-    def send(self, points: Any) -> Receipt:
-        """Send an (n, d) array or a data frame. The receipt is for these points alone, now in the peer's window."""
+    def send(self, points: Any, labels: Any = None) -> Receipt:
+        """Send what `Peer.add` takes. The receipt is for these points alone, now in the peer's window."""
         if self._ingest is None:
-            return cast(Receipt, self._request("POST", "/points", self._rows(points)))
+            schema = self._schema()
+            return cast(Receipt, self._request("POST", "/points", pack(arrays.read(schema, points, labels), schema)))
         with self._sending:
             if self._sender is None or self._sender.stale():
                 self.close()
                 self._sender = Sender(self._ingest, self._token, self._timeout)
             sender, before = self._sender, self._sender.receipt
-            rows = as_rows(points, sender.fields)
+            batch = arrays.read(sender.schema, points, labels)
             try:
-                sender.write(rows)
+                sender.write(batch)
                 receipt = sender.confirm().copy()
             except BaseException:  # An interrupt too may leave half a batch on the connection.
                 self.close()
                 raise
             if receipt["rejected"]:  # A connection lists only its first few errors.
                 self.close()
-        earlier = before["accepted"]
-        receipt["accepted"] -= earlier
+        receipt["accepted"] -= before["accepted"]
+        if "held" in receipt:
+            receipt["held"] -= before["held"]
+        earlier = before["accepted"] + before.get("held", 0)
         receipt["errors"] = [{"record": e["record"] - earlier, "reason": e["reason"]} for e in receipt["errors"]]
         return receipt
 
@@ -113,17 +117,20 @@ class Client:
 
     def predict(self, points: Any) -> "Prediction":
         """The id of each point's nearest centroid and its distance, or None for a bad point. Nothing is kept."""
-        return cast("Prediction", self._request("POST", "/predict", self._rows(points)))
+        schema = self._schema().for_questions
+        return cast("Prediction", self._request("POST", "/predict", pack(arrays.read(schema, points), schema)))
 
     def rebuild(self) -> "Status":
         """Have the root rebuild now, and wait for the new models."""
         return cast("Status", self._request("POST", "/rebuild", patience=limits.WAVE_SECONDS))
 
-    def _rows(self, points: Any) -> Rows:
+    def _schema(self) -> Schema:
         """An empty request's receipt has the fields. They are asked for each time, as the peer may be a new one."""
-        return as_rows(points, tuple(self._request("POST", "/points")["fields"]))
+        return schema_of(self._request("POST", "/points"))
 
-    def _request(self, method: str, path: str, rows: Rows | None = None, patience: float = 0.0) -> Any:
+    def _request(
+        self, method: str, path: str, body: Iterator[bytes | memoryview] | None = None, patience: float = 0.0
+    ) -> Any:
         import http.client  # Here, since it would add a tenth to the start of `peerd feed`.
 
         if self._http is None:
@@ -139,7 +146,7 @@ class Client:
         try:
             connection.connect()
             with suppress(ConnectionError):  # A refusal may come before the whole body is sent.
-                connection.request(method, url.path.rstrip("/") + path, None if rows is None else pack(rows), headers)
+                connection.request(method, url.path.rstrip("/") + path, body, headers)
             response = connection.getresponse()
             answer = msgspec.json.decode(response.read())
         except OSError as error:
@@ -160,20 +167,18 @@ class Sender:
 
     def __init__(self, address: str, token: str | None = None, timeout: float = TIMEOUT) -> None:
         self.address = address
-        self.sent = 0
         self._unpacker = msgpack.Unpacker(max_buffer_size=limits.MAX_VALUE_BYTES)
         self._socket = _connect(address, timeout)
         with self._guard():
             self._socket.sendall(msgpack.packb(token) if token else b"")
             if self.confirm()["rejected"]:
                 raise PeerdError(f"the peer at {address} has no token; leave it out")
-        self.fields = tuple(self.receipt["fields"])
+        self.schema = schema_of(self.receipt)
 
-    def write(self, rows: Rows) -> None:
+    def write(self, batch: Batch) -> None:
         with self._guard():
-            for frame in pack(rows):
+            for frame in pack(batch, self.schema):
                 self._socket.sendall(frame)
-        self.sent += len(rows)
 
     def confirm(self) -> Receipt:
         """Wait until the peer has read all that was written."""
@@ -218,13 +223,17 @@ class Sender:
             yield
         except OSError as error:
             self.close()
-            raise PeerdError(f"lost the peer at {self.address}: {_cause(error)}") from error
+            raise LostError(f"lost the peer at {self.address}: {_cause(error)}") from error
         except (ValueError, msgpack.UnpackException, msgspec.ValidationError) as error:
             self.close()
             raise PeerdError(f"{self.address} is not a peer's ingest socket (port {INGEST_PORT} by default)") from error
         except PeerdError:
             self.close()
             raise
+
+
+class LostError(PeerdError):
+    """The connection broke, so what was sent since the last receipt may or may not have arrived."""
 
 
 class UnreachableError(PeerdError):

@@ -19,9 +19,11 @@ from peerd.config import Config
 from peerd.core.events import Event
 from peerd.core.node import Node
 from peerd.errors import PeerdError
-from peerd.points import arrays
-from peerd.points.batch import Batch, Receipt
-from peerd.points.tokens import read_token
+from peerd.points.batch import Batch
+from peerd.points.checks import check
+from peerd.points.formats import arrays
+from peerd.points.intake import Intake
+from peerd.points.receipts import Count, Receipt
 from peerd.runtime import sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.driver import STOPPED, Driver
@@ -29,6 +31,7 @@ from peerd.runtime.events import Events
 from peerd.runtime.history import History
 from peerd.runtime.http.guard import Guard
 from peerd.runtime.http.server import serve_http
+from peerd.runtime.ingest.mqtt import Mqtt, identity
 from peerd.runtime.ingest.server import IngestServer
 from peerd.runtime.links.tls import read_keys
 from peerd.runtime.logs import log
@@ -39,6 +42,7 @@ from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
 from peerd.runtime.storage.checkpoint import Checkpoints
 from peerd.runtime.threads import in_thread
+from peerd.runtime.tokens import read_token
 
 # While a job runs Python on another thread, the event loop may wait this long for the GIL after every system call and
 # most NumPy calls. One request makes dozens of them, and Python's default is 5 ms.
@@ -103,12 +107,14 @@ class Peer:
     def addresses(self) -> Addresses:
         return self._service.addresses.copy()
 
-    def add(self, points: Any) -> Receipt:
-        """Takes an (n, d) array, a list of records or a data frame. Bad records are rejected and counted."""
-        service = self._service
-        batch = arrays.check(service.schema, points)
-        service.take(batch)
-        return arrays.receipt_for(batch, service.schema, self.config.window)
+    def add(self, points: Any, labels: Any = None) -> Receipt:
+        """Takes an (n, d) array, a list of records or a data frame. Bad records are rejected and counted.
+
+        `labels` has a label for each point, or is one for all.
+        """
+        service, count = self._service, Count()
+        count.add(service.take(arrays.read(service.schema, points, labels)))
+        return count.receipt(service.schema, self.config.window)
 
     def status(self) -> Status:
         """What `GET /status` answers."""
@@ -117,7 +123,7 @@ class Peer:
     def predict(self, points: Any) -> Prediction:
         service = self._service
         predictor = service.predictor()
-        ids, distances = predictor.predict(arrays.check(service.schema, points))
+        ids, distances = predictor.predict(check(service.schema, arrays.read(service.schema.for_questions, points)))
         return {"version": predictor.model.version, "ids": ids, "distances": distances}
 
     async def rebuild(self) -> Status:
@@ -212,15 +218,14 @@ class Peer:
         driver = Driver(node, keys, config.seeds, publish)
         stack.callback(driver.stop)
         addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)
-        return Service(
-            settings, config.point_schema(), scale, driver, events, history, microclusters, checkpoints, addresses
-        )
+        intake = Intake(config.point_schema(), config.window, config.max_age)
+        return Service(settings, intake, scale, driver, events, history, microclusters, checkpoints, addresses)
 
     async def _open_doors(self, service: Service, token: str | None, stack: AsyncExitStack) -> None:
         config = self.config
 
-        def take(batch: Batch) -> None:
-            service.take(batch, id(asyncio.current_task()))  # Each connection has a task of its own.
+        def take(batch: Batch) -> Batch:
+            return service.take(batch, id(asyncio.current_task()))  # Each connection has a task of its own.
 
         if config.ingest:
             ingest = IngestServer(service.schema, config.window, take, token)
@@ -231,6 +236,11 @@ class Peer:
             service.addresses["http"] = str(sockets.bound(listener))
             guard = Guard(token, Address.parse(config.http), config.allow_hosts)
             await stack.enter_async_context(serve_http(service, listener, guard))
+        if config.mqtt:
+            service.mqtt = Mqtt(config.mqtt, service.schema, take, {})
+            stack.push_async_callback(service.mqtt.close)
+            own = identity(config.state_dir, (config.cluster, service.settings.name, service.addresses))
+            await service.mqtt.start(own, config.mqtt_password_file, config.mqtt_ca_file)
 
     async def _listen(self, setting: str, stack: AsyncExitStack) -> socket.socket | None:
         if (address := getattr(self.config, setting)) is None:

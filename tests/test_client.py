@@ -1,3 +1,5 @@
+import asyncio
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,3 +65,20 @@ def test_a_client_outlives_a_restart(launch):
         first.stop()
         assert launch(dim=2, ingest=first.ingest).ingest == first.ingest
         assert client.send([1, 2])["accepted"] == 1
+
+
+@pytest.mark.parametrize("way", ["ingest", "http"])
+async def test_send_gives_the_receipt_that_add_does(embed, way):
+    settings = {"fields": "x,y", "hold": "1m", "label_field": "id", "time_field": "t", "max_age": "1h"}
+    local, remote = await embed(**settings), await embed(**settings)
+    with peerd.Client(**{way: remote.addresses[way]}) as client:
+        for points, labels, counts in [
+            ([{"id": "a", "x": 1}, {"id": "b", "deep": {"y": 2}}], None, (0, 2, 0)),
+            ([{"y": 2}, {"x": "oops"}, {"x": 1, "y": 2, "t": "2013-03-01"}], ["a", "b", "c"], (1, 0, 2)),
+            (pd.DataFrame({"id": ["d", "d"], "x": [1, None], "y": [None, 2]}), None, (1, 1, 0)),
+            (np.ones((10_000, 2)), range(10_000), (10_000, 0, 0)),
+        ]:
+            receipt = await asyncio.to_thread(client.send, points, labels)
+            assert receipt == local.add(points, labels=labels)
+            assert (receipt["accepted"], receipt["held"], receipt["rejected"]) == counts
+    assert remote.status()["ingest"] == local.status()["ingest"]

@@ -19,7 +19,8 @@ from peerd.config.options import DemoOptions
 from peerd.demo import FREE_PORT, STEP_SECONDS, Demo, Site
 from peerd.errors import ConfigError
 from peerd.numerics.scales import standardize
-from peerd.points.batch import screen
+from peerd.points.batch import Batch
+from peerd.points.checks import check
 from peerd.points.files import ReadOptions
 from peerd.runtime.address import Address
 from peerd.runtime.logs import printable
@@ -82,7 +83,7 @@ def command(
                 sites = [Site.generated(number + 1, config, rate or RATE, seed, length) for number in range(count)]
             if standardized:
                 samples = (site.rows(0, site.length if paths and site.length else config.window) for site in sites)
-                points = (screen(config.point_schema(), rows).points for rows in samples)
+                points = (check(config.point_schema(), Batch(rows)).points for rows in samples)
                 config = Config(**config.given() | {"scale": standardize(points if config.normalize else samples)})
             _start(demo, config, sites, http, to_stderr=as_json)
             if as_json:

@@ -2,33 +2,31 @@
 
 import gc
 import itertools
-import json
 import signal
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import click
 
-from peerd.cli.files import FILE, file_options, read_rate, warn
+from peerd.cli.feeder import PATIENCE_SECONDS, Feeder, Outbox
+from peerd.cli.files import FILE, file_options, read_rate
 from peerd.client import INGEST, Sender, UnreachableError
-from peerd.errors import ConfigError, PeerdError
-from peerd.numerics import Rows
-from peerd.points.files import PointFile, ReadOptions
+from peerd.errors import ConfigError
+from peerd.points.batch import Batch
+from peerd.points.files import ReadOptions
+from peerd.points.files.source import STDIN
 from peerd.points.generate import Clusters
-from peerd.points.lists import items, markers
-from peerd.points.schema import listing, locate_surely
-from peerd.points.source import STDIN
-from peerd.points.tokens import read_token
+from peerd.points.schema import TWICE, Names, Schema, listing
+from peerd.runtime.lists import items, markers
+from peerd.runtime.tokens import read_token
 
 GENERATED_RATE = 200.0
 _TICK_SECONDS = 0.02  # Rows that are due within this time go out together.
-_CONFIRM_SECONDS = 0.2  # If the peer goes away, the fate of this much of the stream is unknown.
 
 
 @click.command("feed")
@@ -37,6 +35,9 @@ _CONFIRM_SECONDS = 0.2  # If the peer goes away, the fate of this much of the st
 @click.option("--rate", callback=partial(read_rate, 1e12), metavar="ROWS", help="Rows a second. Default: all at once.")
 @click.option("--fields", multiple=True, metavar="NAME,...", help="Pick columns by name. Default: the peer's fields.")
 @click.option("--missing", multiple=True, metavar="X,...", help='Further values that mean "no reading".')
+@click.option("--label-field", metavar="NAME", help="The column or key with the device. Default: the peer's.")
+@click.option("--time-field", metavar="NAME", help="The column or key with the time. Default: the peer's.")
+@click.option("--vector-field", metavar="NAME", help="The column or key with the whole point. Default: the peer's.")
 @click.option("--token-file", envvar="PEERD_TOKEN_FILE", metavar="FILE", help="The peer's token.")
 @click.option("--wait", default=2.0, show_default=True, metavar="SECONDS", help="How long the peer may take to start.")
 @click.option("--generate", is_flag=True, help=f"Send shifting clusters, {GENERATED_RATE:g} rows a second by default.")
@@ -53,6 +54,9 @@ def command(
     rate: float | None,
     fields: tuple[str, ...],
     missing: tuple[str, ...],
+    label_field: str | None,
+    time_field: str | None,
+    vector_field: str | None,
     token_file: str | None,
     wait: float,
     generate: bool,
@@ -64,8 +68,8 @@ def command(
 ) -> None:
     """Send files or standard input to a peer, and print its receipt.
 
-    Tables with any usual separator and decimal mark, JSON Lines and JSON arrays are read, gzipped or not. Columns are
-    matched to the peer's fields by name. Rows that are no whole point are skipped and counted.
+    It reads tables, JSON, InfluxDB line protocol, msgpack, .npy, Parquet and .xlsx, gzipped or not. Columns are matched
+    to the peer's fields by name. Bad rows are skipped and counted. A pipe outlives a restart of the peer.
     """
     if period != 0 and not period >= 1e-3:
         raise click.UsageError("--period takes a number of seconds, or 0 for no shifts.")
@@ -78,96 +82,22 @@ def command(
     reading = replace(
         reading, fields=_listed("--fields", items, fields), missing=_listed("--missing", markers, missing)
     )
+    reading = replace(reading, label_field=label_field, time_field=time_field, vector_field=vector_field)
 
     gc.freeze()  # Searching the libraries for garbage at exit would add a tenth to a short run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with closing(_connect(to, read_token(token_file) if token_file else None, wait)) as sender:
-        feeder = Feeder(sender)
+    connect = partial(Sender, to, read_token(token_file) if token_file else None)
+    outbox = Outbox(_connect(connect, wait), connect, max(wait, PATIENCE_SECONDS))
+    try:
+        feeder, schema = Feeder(outbox), outbox.sender.schema
         if generate:
             rate = rate or (None if count else GENERATED_RATE)
-            chunks = _generated(Clusters(len(sender.fields), clusters, seed=seed, period=period), count, rate)
+            batches = _generated(Clusters(schema.dim, clusters, seed=seed, period=period), count, rate)
         else:
-            chunks = feeder.read(paths or (STDIN,), _match(reading, sender.fields))
-        feeder.run(_paced(chunks, rate) if rate else chunks)
-
-
-class Feeder:
-    def __init__(self, sender: Sender) -> None:
-        self._sender = sender
-        self._file: PointFile | None = None
-        self._skipped: Counter[str] = Counter()
-        self._told = 0
-
-    def read(self, paths: Iterable[str], reading: ReadOptions) -> Iterator[Rows]:
-        for path in paths:
-            self._file = file = PointFile(path, reading)
-            for rows in file.chunks():
-                if len(rows):
-                    yield rows
-                if file.source.paused:
-                    self._warn_early(file)
-            self._leave_file()
-
-    def run(self, chunks: Iterable[Rows]) -> None:
-        """Send them all. However that ends, say how far it got."""
-        sender = self._sender
-        try:
-            self._send(chunks)
-        except KeyboardInterrupt:
-            sender.finish()
-            if self._file and self._file.source.size is not None:  # A pipe or a generator has no other end.
-                raise PeerdError(f"interrupted. {self._reached()}") from None
-        except PeerdError as error:
-            with suppress(PeerdError):
-                sender.confirm()
-            if not sender.sent:
-                self._file = None  # The error has the reasons.
-                raise
-            raise PeerdError(f"{error}\n{self._reached()}") from error
-        finally:
-            self._leave_file()
-            skipped = {"skipped": self._skipped.total(), "skipped_by_reason": dict(self._skipped.most_common(10))}
-            click.echo(json.dumps({**sender.receipt, **skipped}))
-        if not sender.receipt["accepted"]:
-            reasons = [error["reason"] for error in sender.receipt["errors"]] or ["nothing was sent"]
-            raise PeerdError(f"the peer accepted no row: {listing(reasons[:1], chars=200)}")
-
-    def _send(self, chunks: Iterable[Rows]) -> None:
-        confirmed = 0.0
-        for rows in chunks:
-            self._sender.write(rows)
-            if time.monotonic() > confirmed + _CONFIRM_SECONDS:
-                accepted = self._sender.confirm()["accepted"]
-                confirmed = time.monotonic()
-                source = self._file.source if self._file else None
-                share = f", {source.position / source.size:.0%} of this file" if source and source.size else ""
-                _progress(f"{accepted:,} rows accepted{share}")
-        self._sender.confirm()
-
-    def _warn_early(self, file: PointFile) -> None:
-        """A pipe may never end, so each new reason to skip rows is told while it runs."""
-        if (found := len(file.notes) + len(file.skipped)) > self._told:
-            self._told = found
-            _progress("")
-            warn(file)
-
-    def _reached(self) -> str:
-        receipt = self._sender.receipt
-        confirmed = receipt["accepted"] + receipt["rejected"]
-        place = f" The last were from {self._file.name}." if self._file and self._file.rows else ""
-        return f"The peer confirmed {confirmed:,} of the {self._sender.sent:,} rows sent.{place}"
-
-    def _leave_file(self) -> None:
-        _progress("")
-        if self._file:
-            warn(self._file)
-            self._skipped += self._file.skipped
-            self._file = None
-
-
-def _progress(text: str) -> None:
-    if sys.stderr.isatty():
-        click.echo(f"\r\x1b[K{text}", err=True, nl=False)
+            batches = feeder.read(paths or (STDIN,), _match(reading, schema))
+        feeder.run(_paced(batches, rate) if rate else batches)
+    finally:
+        outbox.sender.close()
 
 
 def _listed(option: str, read: Callable[[str], Iterable[Any]], values: tuple[str, ...]) -> tuple[Any, ...]:
@@ -177,42 +107,52 @@ def _listed(option: str, read: Callable[[str], Iterable[Any]], values: tuple[str
         raise ConfigError(f"{option}: {error}") from error
 
 
-def _connect(address: str, token: str | None, wait: float) -> Sender:
+def _connect(connect: Callable[[], Sender], wait: float) -> Sender:
     deadline = time.monotonic() + wait
     while time.monotonic() < deadline:
         with suppress(UnreachableError):
-            return Sender(address, token)
+            return connect()
         time.sleep(0.1)
-    return Sender(address, token)
+    return connect()
 
 
-def _match(reading: ReadOptions, fields: tuple[str, ...]) -> ReadOptions:
+def _match(reading: ReadOptions, peer: Schema) -> ReadOptions:
     """Columns that are picked stand for the peer's fields in order, unless they have those fields' own names."""
+    if reading.time_field and not peer.time_field:
+        raise ConfigError("--time-field has no effect, since the peer has no `time_field`")
+    fields = peer.fields
+    reading = replace(
+        reading,
+        label_field=reading.label_field or peer.label_field,
+        time_field=reading.time_field or peer.time_field,
+        vector_field=reading.vector_field or (None if reading.fields or reading.columns else peer.vector_field),
+        hold=peer.hold,
+    )
     picked = len(reading.fields or reading.columns or fields)
     if picked != len(fields):
         option = "--fields" if reading.fields else "--columns"
         raise ConfigError(f"{option} picks {picked}, and the peer has {len(fields)} fields: {listing(fields)}")
-    places = [place for place in locate_surely(fields, reading.fields) if place is not None]
+    places = [place for _, place in sorted(Names(fields).find(reading.fields).items()) if place != TWICE]
     if len(places) < len(fields):
         return replace(reading, fields=reading.fields or fields)
     columns = tuple(reading.columns[place] for place in places) if reading.columns else ()
     return replace(reading, fields=tuple(reading.fields[place] for place in places), columns=columns)
 
 
-def _generated(clusters: Clusters, count: int | None, rate: float | None) -> Iterator[Rows]:
+def _generated(clusters: Clusters, count: int | None, rate: float | None) -> Iterator[Batch]:
     size = (1 << 16) // clusters.dim
     size = min(size, max(1, int(rate * _TICK_SECONDS))) if rate else size
     for done in range(0, count, size) if count else itertools.count(0, size):
-        yield clusters.points(min(size, count - done) if count else size)
+        yield Batch(clusters.points(min(size, count - done) if count else size))
 
 
-def _paced(chunks: Iterable[Rows], rate: float) -> Iterator[Rows]:
+def _paced(batches: Iterable[Batch], rate: float) -> Iterator[Batch]:
     step = max(1, int(rate * _TICK_SECONDS))
     due = time.monotonic()
-    for chunk in chunks:
-        for start in range(0, len(chunk), step):
+    for batch in batches:
+        for part in batch.parts(step) if batch.records else [batch]:
             now = time.monotonic()
             due = max(due, now - 10 * _TICK_SECONDS)  # A long pause in the input earns no burst.
-            time.sleep(max(0.0, due - now))
-            yield (rows := chunk[start : start + step])
-            due += len(rows) / rate
+            time.sleep(max(0.0, due - now) if len(part.points) else 0)
+            yield part
+            due += len(part.points) / rate

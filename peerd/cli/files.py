@@ -11,9 +11,9 @@ import click
 
 from peerd.errors import ConfigError
 from peerd.numerics import Rows
-from peerd.points.cells import SPACES
-from peerd.points.columns import parse_columns
 from peerd.points.files import PointFile, ReadOptions, open_files
+from peerd.points.files.options import parse_columns
+from peerd.points.formats.table import SPACES
 
 if TYPE_CHECKING:  # `feed` starts sooner without pydantic.
     from peerd.config.options import ModelOptions
@@ -56,10 +56,7 @@ def read_rate(most: float, context: click.Context, parameter: click.Parameter, t
 
 def read_files(paths: Sequence[str], reading: ReadOptions, options: "ModelOptions") -> Iterator[tuple[PointFile, Rows]]:
     """Each file with all its points."""
-    reading = replace(
-        reading, fields=options.fields, missing=options.missing, bounds=options.bounds, normalize=options.normalize
-    )
-    for file in open_files(paths, reading):
+    for file in open_files(paths, replace(reading, **options.point_settings())):
         if options.dim not in (None, len(file.fields)):
             raise ConfigError(
                 f"dim is {options.dim}, but the files have {len(file.fields)} fields. Pick some with --columns."

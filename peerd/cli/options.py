@@ -15,7 +15,7 @@ import click
 
 from peerd.config import sources
 from peerd.config.options import ModelOptions
-from peerd.points.lists import items
+from peerd.runtime.lists import items
 
 Callback = Callable[..., None]
 

@@ -1,6 +1,7 @@
 """A peer's settings, checked one by one and against each other. A `Config` that exists is safe to run."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from peerd import limits
@@ -10,6 +11,9 @@ from peerd.errors import ConfigError
 from peerd.model import Terms
 from peerd.points.schema import Schema, default_fields, listing
 from peerd.runtime.address import UNIX, Address
+from peerd.runtime.ingest.topics import FIELD, Subscription
+
+FIELD_TOPIC_HOLD = 60.0  # With a topic for each field, no message is a point by itself, so `hold` has this default.
 
 
 class Config(Options):
@@ -22,6 +26,7 @@ class Config(Options):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self._check_fields()
+        self._check_records()
         self._check_sizes()
         self._check_tree()
         self._check_exposure()
@@ -36,7 +41,9 @@ class Config(Options):
         return (self.parent,) if self.parent else self.join
 
     def point_schema(self) -> Schema:
-        return Schema(self.field_names, self.missing, self.bounds, self.normalize)
+        by_field = len(self.field_names) > 1 and any(FIELD in url for url in self.mqtt)
+        hold = self.hold or (FIELD_TOPIC_HOLD if by_field else None)
+        return replace(Schema(**self.point_settings()), fields=self.field_names, hold=hold)
 
     def settings(self, name: str = "peer", address: str | None = None) -> Settings:
         """What the core needs, for a peer that others reach at `address`."""
@@ -93,6 +100,18 @@ class Config(Options):
                 raise ConfigError(f"bounds: no value of {name!r} lies from {low:g} to {high:g}")
         if self.reference and self.threshold is None:
             raise ConfigError("reference has no effect without threshold. Set both.")
+
+    def _check_records(self) -> None:
+        names = [*self.field_names, *filter(None, (self.label_field, self.time_field, self.vector_field))]
+        if len(set(names)) < len(names):
+            raise ConfigError("fields, label_field, time_field and vector_field must all have different names")
+        if self.hold and self.vector_field:
+            raise ConfigError("hold has no effect with vector_field, whose value is always a whole point")
+        brokers = [Subscription.parse(url).broker for url in self.mqtt]
+        if self.mqtt_password_file and not any(broker.user for broker in brokers):
+            raise ConfigError("mqtt_password_file needs a user, as in --mqtt mqtts://USER@HOST/TOPIC")
+        if self.mqtt_ca_file and not any(broker.secure for broker in brokers):
+            raise ConfigError("mqtt_ca_file has no effect without TLS; write the topic as mqtts://HOST/TOPIC")
 
     def _check_sizes(self) -> None:
         dim = len(self.field_names)

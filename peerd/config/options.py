@@ -1,5 +1,6 @@
 """Every setting, with its default and its own limits. Flags, variables and TOML keys are all made from this model."""
 
+import dataclasses
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
@@ -24,9 +25,11 @@ from peerd.config.values import (
     PeerAddress,
     Ranges,
     Size,
+    Topic,
 )
 from peerd.errors import ConfigError
 from peerd.model import Fit, RuleName
+from peerd.points.schema import Schema
 
 
 def setting(default: Any, metavar: str, meaning: str, **bounds: Any) -> Any:
@@ -46,6 +49,12 @@ class ModelOptions(BaseModel):
     missing: Markers = setting((), "X,...", 'Values that mean "no reading".')
     bounds: Ranges = setting({}, "NAME=LO:HI,...", "Valid ranges. A record outside one is rejected.")
     normalize: bool = setting(False, "", "Scale points to unit length, which gives cosine distance.")
+    label_field: Name | None = setting(None, "NAME", "The column or key that says which device a record came from.")
+    time_field: Name | None = setting(None, "NAME", "The column or key with a record's time. Late ones are rejected.")
+    vector_field: Name | None = setting(None, "NAME", "The column or key whose value is the whole point.")
+    hold: Annotated[Interval | None, Off] = setting(
+        None, "TIME", "How long a label's last value of a field stands in for one that a record lacks."
+    )
     k: int = setting(8, "N", "Centroids. With 0 only the mean is kept.", ge=0, le=limits.MAX_K)
     window: int = setting(2000, "N", "Points kept by each peer.", ge=1)
     max_age: Annotated[Interval | None, Off] = setting(None, "TIME", "Points also leave the window at this age.")
@@ -80,6 +89,10 @@ class ModelOptions(BaseModel):
         except ValidationError as error:
             raise ConfigError(_explain(error)) from None
 
+    def point_settings(self) -> dict[str, Any]:
+        """Those that say how records become points."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Schema)}
+
     def given(self) -> dict[str, Any]:
         """The settings that were not left at their defaults."""
         return self.model_dump(exclude_unset=True)
@@ -102,6 +115,11 @@ class Options(DemoOptions):
         "127.0.0.1:7401", "ADDRESS", "For points. Also `unix:PATH` or `none`."
     )
     http: Annotated[HttpAddress | None, Off] = setting("127.0.0.1:7402", "ADDRESS", "For HTTP. Also `none`.")
+    mqtt: Annotated[tuple[Topic, ...], Listed] = setting(
+        (), "URL,...", "Topics to take points from: mqtt[s]://[USER@]HOST[:PORT]/TOPIC. Needs the `mqtt` extra."
+    )
+    mqtt_password_file: File | None = setting(None, "FILE", "The password of the MQTT user.")
+    mqtt_ca_file: File | None = setting(None, "FILE", "Certificates to trust for mqtts. Default: the system's.")
     advertise: Annotated[OwnAddress | None, Off] = setting(
         None, "ADDRESS", "Where other peers can reach this one. Default: from listen."
     )

@@ -8,7 +8,7 @@ from typing import Any
 from peerd.config import values
 from peerd.config.options import Options, refuse_unknown
 from peerd.errors import ConfigError
-from peerd.points import lists
+from peerd.runtime import lists
 from peerd.runtime.address import UNIX
 
 PREFIX = "PEERD_"

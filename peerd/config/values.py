@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from peerd import limits
-from peerd.points.lists import items, markers, path, ranges
 from peerd.runtime.address import HTTP_PORT, INGEST_PORT, PEER_PORT, UNIX, Address
 from peerd.runtime.durations import seconds
+from peerd.runtime.ingest.topics import Subscription
+from peerd.runtime.lists import items, markers, path, ranges
 
 NONE = ("none", "off")
 
@@ -39,6 +40,11 @@ def _reachable(port: int, text: str) -> str:
     return str(address)
 
 
+def _topic(url: str) -> str:
+    Subscription.parse(url)
+    return url
+
+
 Off = BeforeValidator(_none)
 Auto = BeforeValidator(lambda value: None if isinstance(value, str) and value.lower() == "auto" else value)
 Listed = BeforeValidator(items)
@@ -52,6 +58,7 @@ Markers = Annotated[tuple[float, ...], BeforeValidator(markers)]
 Ranges = Annotated[dict[str, tuple[float, float]], BeforeValidator(ranges)]
 File = Annotated[Path, BeforeValidator(path)]
 Host = Annotated[Name, AfterValidator(_host)]
+Topic = Annotated[str, AfterValidator(_topic)]
 
 ListenAddress = Annotated[str, AfterValidator(partial(_listening, PEER_PORT))]
 IngestAddress = Annotated[str, AfterValidator(partial(_listening, INGEST_PORT))]

@@ -1,1 +1,6 @@
-"""Records and files into arrays of points. Nothing is filled in: a record is a whole point, or it is rejected."""
+"""Records into points. Every door shares one reader for each format, and one meaning for each value.
+
+bytes or objects → `formats` → `records`, `values` → a `batch` → `checks`, `hold`, `late` in the `intake` → `receipts`
+
+`stream` drives the readers for a sender, and `files` for a file, whose layout it first has to guess.
+"""

@@ -1,129 +1,166 @@
-"""JSON and msgpack records into rows: an array of the fields in order, or an object with the fields among its keys.
+"""What a decoded record means: the fields in order, or an object that has them somewhere among its keys."""
 
-`row_of` says what a decoded record means. The `sift` functions are short cuts that take only the records on which they
-must agree with it.
-"""
-
-import io
-import json
+import math
 import re
-import struct
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import accumulate, starmap
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from peerd import limits
-from peerd.numerics import Rows
-from peerd.points.batch import MISSING, NOT_A_NUMBER, Fault, Outcome, wrong_length
-from peerd.points.cells import is_marker, number
-from peerd.points.chunks import Chunk
-from peerd.points.schema import locate_surely
-from peerd.points.sieve import Sifted, all_odd
+from peerd.points.batch import Fault, Record
+from peerd.points.schema import TWICE, Schema
+from peerd.points.values import MISSING, BadValueError, is_marker, to_label, to_number, to_time
 
+ABSENT = object()  # In place of a value that the record does not have, as opposed to one that it has as null.
 TOO_DEEP = Fault(f"nested more than {limits.MAX_NESTING} deep")
-NOT_JSON = Fault("not valid JSON")
 NOT_A_RECORD = Fault("neither an array of numbers nor an object of fields")
-UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError, OverflowError)
+NO_FIELD = Fault("it has none of the peer's fields")
 
-_MAX_KEYS = 512  # msgspec looks a key up by scanning the fields, which only pays while they are few.
-_STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
-_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_lenient = json.JSONDecoder(parse_int=float).decode  # Unlike msgspec it reads NaN, so the field can be named.
+_SEVERAL = object()
+_LONGEST_LIST = 64  # Whose items have paths. A longer one is a vector, and nobody names its items.
 
 
-def row_of(record: object, fields: tuple[str, ...]) -> Outcome:
-    if isinstance(record, dict):
+def wrong_length(found: int, expected: int) -> Fault:
+    return Fault(f"expected {expected} value{'s' * (expected != 1)}, found {found}")
+
+
+def split_vector(cell: str) -> list[str]:
+    return re.split(r"\s*[,;]\s*|\s+", cell.strip("[]{}() \t"))
+
+
+class RecordReader:
+    """For one sender or file, within which a field must keep its unit."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._units: dict[str, str] = {}
+
+    def read(self, value: object, label: object = None, time: object = None) -> Record:
+        """The `label` and `time` come from around the record, and hold unless it has its own."""
+        schema = self.schema
+        if isinstance(value, dict):
+            found, count = self.find(value), len(schema.keys)
+            label, time = found.pop(count, label), found.pop(count + 1, time if schema.time_field else None)
+            if schema.hold and not found:
+                return self.row(NO_FIELD, label)
+            # Without `hold`, a record that has few keys lacks one of the first few fields, and that settles it.
+            indexes = range(count if schema.hold else min(count, len(found) + 1))
+            return self.named([found.get(index, ABSENT) for index in indexes], label, time)
+        if isinstance(value, Fault) or not isinstance(value, list | tuple | np.ndarray):
+            return self.row(value if isinstance(value, Fault) else NOT_A_RECORD, label)
+        if 2 <= len(value) <= 3 and isinstance(value[-1], dict):  # Fluentd's [time, record] or [tag, time, record].
+            return self.read(value[-1], label, _event_time(value[-2]))
+        return self.row(value if len(value) == schema.dim else wrong_length(len(value), schema.dim), label, time)
+
+    def named(self, values: Sequence[Any], label: object, time: object, marks: str = ".,") -> Record:
+        """From a value for each of the schema's `keys`."""
+        if not (name := self.schema.vector_field):
+            return self.row(values, label, time, marks)
+        vector = values[0]
+        if isinstance(vector, str) and not is_marker(vector):  # As a cell of a table has it.
+            vector = split_vector(vector)
+        if not (isinstance(vector, list | tuple) or np.ndim(vector) == 1):
+            problem = MISSING if vector is ABSENT or is_marker(vector) else "is not one list of numbers"
+            return self.row(Fault(problem, name), label)
+        if len(vector) != self.schema.dim:
+            return self.row(Fault(f"has {len(vector)} values, and a point needs {self.schema.dim}", name), label)
+        return self.row(vector, label, time)
+
+    def row(self, values: Any, label: object = None, time: object = None, marks: str = ".,") -> Record:
+        """From a value for each field, or a Fault. A rejected record keeps its label."""
+        name, text = self.schema.label_field or "the label", None
         try:
-            values = [record[name] for name in fields]
-        except KeyError:
-            # With too few keys, one of the first few fields is missing, and the rest need not be looked for.
-            keys = _keys(fields[: len(record) + 1], tuple(key for key in record if isinstance(key, str)))
-            values = [None if key is None else record[key] for key in keys]
-    elif isinstance(record, list | tuple):
-        if len(record) != len(fields):
-            return wrong_length(len(record), len(fields))
-        values = list(record)
-    else:
-        return NOT_A_RECORD
-    for index, value in enumerate(values):
-        if isinstance(value, str):
-            values[index] = number(value)
-            if values[index] is None:
-                return Fault(MISSING if is_marker(value) else NOT_A_NUMBER, fields[index])
-        elif type(value) not in (float, int):
-            return Fault(MISSING if value is None else NOT_A_NUMBER, fields[index])
-    return values
+            text = None if label is None else to_label(_only(label))
+            name = self.schema.time_field or "the time"
+            seconds = math.nan if time is None else to_time(_only(time))
+        except BadValueError as error:
+            return Record(Fault(str(error), name), text)
+        floats = values.dtype.kind == "f" if isinstance(values, np.ndarray) else set(map(type, values)) == {float}
+        ready = isinstance(values, Fault) or (floats and not self.schema.hold)
+        return Record(values if ready else self._numbers(values, marks), text, seconds)
+
+    def _numbers(self, values: Sequence[Any], marks: str) -> list[float] | Fault:
+        numbers, faults = [], []
+        for name, value in zip(self.schema.fields, values, strict=False):
+            try:
+                if value is ABSENT and self.schema.hold:
+                    numbers.append(math.nan)
+                    continue
+                found, unit = to_number(value if type(value) is str else _reading(value), marks)
+                if unit and unit != self._units.setdefault(name, unit):
+                    raise BadValueError(f"changes its unit from {self._units[name]} to {unit}")
+                numbers.append(found)
+            except BadValueError as error:
+                if not self.schema.hold:
+                    return Fault(str(error), name)
+                faults.append((str(error), name))
+        return Fault(*faults[0], tuple(name for _, name in faults)) if faults else numbers
+
+    def find(self, record: dict[Any, Any]) -> dict[int, Any]:
+        """By the index of each wanted name, its value: under a key at the top, or a path, or a key at any depth."""
+        names = self.schema.names
+        found: dict[int, Any] = {}
+        for keys, values in _places(record):
+            for index, position in names.recall(keys).items():
+                found.setdefault(index, _SEVERAL if position == TWICE else values[position])
+            if len(found) == len(names.exact):
+                break
+        return found
 
 
-@lru_cache(4)
-def _keys(fields: tuple[str, ...], keys: tuple[str, ...]) -> list[str | None]:
-    return [None if place is None else keys[place] for place in locate_surely(fields, keys)]
+def _places(record: dict[Any, Any]) -> Iterator[tuple[tuple[str, ...], Sequence[Any]]]:
+    """Names and their values, in the order of search. An object counts last, since the field may be inside it."""
+    keys, values = tuple(map(str, record)), list(record.values())
+    kinds = set(map(type, values))
+    if dict not in kinds:
+        yield keys, values
+    if (dict in kinds or list in kinds) and (found := list(leaves(record))):
+        paths, last_keys, inner = zip(*found, strict=True)
+        yield tuple(path if path == key else "" for path, key in zip(paths, last_keys, strict=True)), inner
+        yield from ((paths, inner), (last_keys, inner), (keys, values))
 
 
-def parse_json(line: bytes) -> object:
-    """The line's value, or a Fault."""
-    if _too_deep(line):
-        return TOO_DEEP
-    try:
-        return _lenient(line.decode(errors="replace").lstrip("\ufeff"))
-    except ValueError:
-        return NOT_JSON
+def leaves(value: dict[Any, Any] | list[Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, str, Any]]:
+    """The path, key and value of all that could be a field.
+
+    >>> [path for path, _, _ in leaves({"a": {"b": 1, "c": [2]}, "d": {"value": 3}})]
+    ['a.b', 'a.c', 'a.c.0', 'd', 'd.value']
+    """
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        path = f"{prefix}{key}"[: 2 * limits.MAX_NAME_CHARS]
+        if not isinstance(inner, dict) or "value" in inner:
+            yield path, str(key), inner
+        opens = isinstance(inner, dict) or (isinstance(inner, list) and len(inner) <= _LONGEST_LIST)
+        if opens and depth < limits.MAX_NESTING:
+            yield from leaves(inner, path + ".", depth + 1)
 
 
-def sift_objects(chunk: bytes, keys: tuple[str, ...]) -> Sifted:
-    decode = _objects(keys)
-    if decode is None:
-        return all_odd(chunk, len(keys))
-    lines = io.BytesIO(chunk).readlines()
-    shallow = lines.copy()
-    for place in np.flatnonzero(Chunk(chunk).brackets() > limits.MAX_NESTING):
-        if _too_deep(lines[place]):
-            shallow[place] = b""
-    rows, odd = _collect(map(msgspec.structs.astuple, map(decode, shallow)), len(keys))
-    return rows, {place: lines[place][:-1] for place in odd}
+def _only(value: object) -> object:
+    if value is _SEVERAL:
+        raise BadValueError("fits several keys; give its exact name, or its path as in BME280.Temperature")
+    return value
 
 
-def sift_msgpack(values: list[bytes], dim: int) -> Sifted:
-    rows, odd = _collect(map(_arrays(dim), values), dim)
-    return rows, {place: values[place] for place in odd}
+def _reading(value: object) -> object:
+    if isinstance(value, dict) and "value" not in value:
+        raise BadValueError("is an object; give the path of a number in it, as in BME280.Temperature")
+    return value["value"] if isinstance(value, dict) else None if value is ABSENT else _only(value)
 
 
-def _collect(records: Iterator[Sequence[float]], dim: int) -> tuple[Rows, list[int]]:
-    """The rows of the records that decode, and the places of the others."""
-    rows: list[bytes] = []
-    odd: list[int] = []
-    packed = starmap(struct.Struct(f"{dim}d").pack, records)
-    while True:
-        try:
-            rows.extend(packed)  # It keeps what came before an error, and `packed` goes on after it.
-            return np.frombuffer(b"".join(rows)).reshape(-1, dim), odd
-        except UNDECODABLE:
-            odd.append(len(rows) + len(odd))
+def _event_time(value: Any) -> object:
+    """Fluent Bit puts the time in a list with metadata, and may write it as an extension that opens with seconds."""
+    value = value[0] if isinstance(value, list) and value else value
+    return int.from_bytes(value.data[:4]) if hasattr(value, "code") else value
 
 
-@lru_cache(16)
-def _arrays(dim: int) -> Any:
-    return msgspec.msgpack.Decoder(tuple.__class_getitem__((float,) * dim)).decode
-
-
-@lru_cache(16)
-def _objects(keys: tuple[str, ...]) -> Any:
-    if len(keys) > _MAX_KEYS or re.search(r'["\\\x00-\x1f]', "".join(keys)):
-        return None
-    names = {f"f{index}": key for index, key in enumerate(keys)}
-    point = msgspec.defstruct("Point", [(name, float) for name in names], rename=names, gc=False)
-    return msgspec.json.Decoder(point).decode
-
-
-def _too_deep(line: bytes) -> bool:
-    if line.count(b"[") + line.count(b"{") <= limits.MAX_NESTING:
-        return False
-    brackets = _STRINGS.sub(b"", line).translate(None, _ALL_BUT_BRACKETS)
-    return any(depth > limits.MAX_NESTING for depth in accumulate(1 if byte in b"[{" else -1 for byte in brackets))
+def unwrap(value: object) -> Sequence[object]:
+    """The records in a value: an array of them, a batch as Telegraf wraps it, or the value itself."""
+    if isinstance(value, dict) and len(value) == 1 and isinstance(batch := value.get("metrics"), list):
+        return batch if batch and isinstance(batch[0], dict) else [value]
+    if type(value) is list and value and type(value[0]) in (dict, list) and type(value[-1]) is type(value[0]):
+        return value
+    return [value]
 
 
 def nests_too_deep(value: object) -> bool:

@@ -3,19 +3,95 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+
+from peerd import limits
+
+TWICE = -1  # The position of a wanted name that several names in the data fit equally well.
+_BREAKS = re.compile(r"[\s_]+|(?<=\w)-(?=[^\W\d])")
 
 
 @dataclass(frozen=True)
 class Schema:
-    fields: tuple[str, ...]
+    fields: tuple[str, ...] = ()
     missing: tuple[float, ...] = ()  # Values that mean "no reading".
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # Both ends are valid.
     normalize: bool = False  # Points are scaled to unit length once they have passed those checks.
+    label_field: str | None = None
+    time_field: str | None = None
+    vector_field: str | None = None
+    hold: float | None = None
 
-    @property
+    @cached_property
     def dim(self) -> int:
         return len(self.fields)
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """The columns or keys that hold a point's values."""
+        return (self.vector_field,) if self.vector_field else self.fields
+
+    @cached_property
+    def names(self) -> "Names":
+        """What is looked for in a record or a header: the `keys`, then the label, then the time."""
+        return Names((*self.keys, self.label_field, self.time_field))
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether a record gives nothing but its fields, so that many can be read in one step."""
+        return not (self.label_field or self.time_field or self.vector_field or self.hold)
+
+    @cached_property
+    def for_questions(self) -> "Schema":
+        """For points to predict: each stands by itself, and needs no label or time."""
+        return replace(self, label_field=None, time_field=None, hold=None)
+
+    @cached_property
+    def batch_records(self) -> int:
+        return min(limits.MAX_BATCH_RECORDS, limits.MAX_BATCH_VALUES // self.dim)
+
+    def named(self, names: Iterable[str]) -> int:
+        """How many of the `keys` are among the names."""
+        return sum(index < len(self.keys) for index in self.names.recall(tuple(names)))
+
+
+class Names:
+    """Finds wanted names among those in the data. The exact spelling wins, and no name serves twice.
+
+    >>> Names(["t", "T", "rh", "co"]).find(["RH", "T", "CO", "Co"])
+    {1: 1, 2: 0, 3: -1}
+    """
+
+    def __init__(self, wanted: Sequence[str | None]) -> None:
+        self.wanted = wanted
+        self.exact = {name: index for index, name in enumerate(wanted) if name is not None}
+        self.folded: dict[str, list[int]] = {}
+        for name, index in self.exact.items():
+            self.folded.setdefault(fold(name), []).append(index)
+        self.recall = lru_cache(32)(self.find)  # One sender's records have the same keys again and again.
+
+    def find(self, names: Iterable[str]) -> dict[int, int]:
+        """For the index of each wanted name that is there, its position."""
+        found: dict[int, int] = {}
+        loose: dict[str, int] = {}
+        for position, name in enumerate(names):
+            if (index := self.exact.get(name)) is not None:
+                found[index] = TWICE if index in found else position
+            elif name and (key := fold(name)) in self.folded:
+                loose[key] = TWICE if key in loose else position
+        for key, position in loose.items():
+            found.update([(index, position) for index in self.folded[key] if index not in found][:1])
+        return found
+
+
+def fold(name: str) -> str:
+    """A name without its letter case and word breaks.
+
+    >>> fold(" Temp Max") == fold("temp_max") == fold("TempMax")
+    True
+    """
+    return _BREAKS.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def default_fields(dim: int) -> tuple[str, ...]:
@@ -25,38 +101,6 @@ def default_fields(dim: int) -> tuple[str, ...]:
 
 def are_unnamed(fields: Sequence[str]) -> bool:
     return tuple(fields) == default_fields(len(fields))
-
-
-def fold(name: str) -> str:
-    """A name without its letter case and word breaks.
-
-    >>> fold(" Temp Max") == fold("temp_max") == fold("TempMax")
-    True
-    """
-    return re.sub(r"[\s_]+|(?<=\w)-(?=[^\W\d])", "", unicodedata.normalize("NFKC", name)).casefold()
-
-
-TWICE = -1  # What `locate` gives for a field that several names fit equally well.
-
-
-def locate(fields: Sequence[str], names: Iterable[str]) -> list[int | None]:
-    """The position of each field among `names`. The exact spelling wins, and no name serves two fields.
-
-    >>> locate(["t", "T", "rh", "co"], ["RH", "T", "CO", "Co"])
-    [None, 1, 0, -1]
-    """
-    wanted = set(fields)
-    exact: dict[str, int] = {}
-    loose: dict[str, int] = {}
-    for position, name in enumerate(names):
-        found, key = (exact, name) if name in wanted else (loose, fold(name))
-        found[key] = TWICE if key in found else position
-    return [exact[name] if name in exact else loose.pop(fold(name), None) for name in fields]
-
-
-def locate_surely(fields: Sequence[str], names: Iterable[str]) -> list[int | None]:
-    """The same, with None also for a field that several names fit."""
-    return [None if place == TWICE else place for place in locate(fields, names)]
 
 
 def listing(names: Sequence[str], most: int = 20, chars: int = 60) -> str:

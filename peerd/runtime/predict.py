@@ -1,10 +1,9 @@
 """Points to the ids of their nearest centroids, under one model. Nothing enters the window."""
 
-from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from peerd import limits
@@ -31,10 +30,8 @@ class Predictor:
         return ids.tolist(), distances.tolist()
 
     def encode(self, batch: Batch) -> list[bytes]:
-        """The same as the items of two JSON arrays. orjson writes them without a Python object for each number."""
-        # It leaves an array that holds None to `default`.
-        dumps = partial(orjson.dumps, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
-        return [dumps(column)[1:-1] for column in self._columns(batch)]
+        """The same as the items of two JSON arrays."""
+        return [msgspec.json.encode(column)[1:-1] for column in self.predict(batch)]
 
     def _columns(self, batch: Batch) -> tuple[NDArray[Any], NDArray[Any]]:
         labels, distances = self._centroids.nearest(scaled(batch.points, self._scale))

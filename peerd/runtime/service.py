@@ -18,11 +18,13 @@ from peerd.errors import PeerdError
 from peerd.model import Terms
 from peerd.numerics import Floats
 from peerd.points.batch import Batch
+from peerd.points.intake import Intake
 from peerd.points.schema import Schema
 from peerd.runtime import status
 from peerd.runtime.driver import Driver
 from peerd.runtime.events import Events
 from peerd.runtime.history import History
+from peerd.runtime.ingest.mqtt import Mqtt
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer, check_horizon
 from peerd.runtime.notices import no_link
 from peerd.runtime.predict import Predictor
@@ -40,7 +42,7 @@ MICROCLUSTERS_OFF = "this peer keeps no micro-clusters; start it with --microclu
 @dataclass
 class Service:
     settings: Settings
-    schema: Schema
+    intake: Intake
     scale: Floats
     driver: Driver
     events: Events
@@ -50,20 +52,30 @@ class Service:
     addresses: Addresses
     accepted: int = 0
     rejected: int = 0
+    held: int = 0
     rejected_by_field: Counter[str] = field(default_factory=Counter)
+    mqtt: Mqtt | None = None
     _predictor: Predictor | None = None
 
-    def take(self, batch: Batch, stream: Hashable = None) -> None:
-        """Every point enters here. It is in the window on return."""
+    @property
+    def schema(self) -> Schema:
+        return self.intake.schema
+
+    def take(self, batch: Batch, stream: Hashable = None) -> Batch:
+        """Every record enters here. Returns what became of them; the points are in the window by then."""
+        self.driver.check_running()
+        batch = self.intake.admit(batch, time.time())
         if len(batch.points):
             self.driver.give(Points(batch.points))
             if self.microclusters:
                 self.microclusters.put(batch.points, stream)
         self.driver.check_running()
         self.accepted += len(batch.points)
+        self.held += len(batch.held)
         if batch.rejects:
             self.rejected += batch.rejected
             self.rejected_by_field.update(batch.rejected_by_field())
+        return batch
 
     def status(self) -> Status:
         snapshot = self.driver.snapshot()
@@ -91,11 +103,15 @@ class Service:
         }
 
     def ingest_status(self) -> IngestStatus:
-        return {"accepted": self.accepted, "rejected": self.rejected, "rejected_by_field": dict(self.rejected_by_field)}
+        counts = IngestStatus(
+            accepted=self.accepted, rejected=self.rejected, rejected_by_field=dict(self.rejected_by_field)
+        )
+        return {**counts, "held": self.held} if self.schema.hold else counts
 
     def hints(self, snapshot: Snapshot) -> list[str]:
         why_alone = self.events.refusals.latest() if snapshot.mean.state == "isolated" else []
         broken = [f"{part.failure}." for part in (self.microclusters, self.checkpoints) if part and part.failure]
+        broken += [f"{problem}." for problem in self.mqtt.problems] if self.mqtt else []
         return [*snapshot.hints, *(f"There is {no_link(refusal)}." for refusal in why_alone), *broken]
 
     async def modelled(self) -> Snapshot:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class IngestStatus(TypedDict):
     accepted: int
     rejected: int
     rejected_by_field: dict[str, int]
+    held: NotRequired[int]  # With `hold`.
 
 
 class TrafficStatus(TypedDict):

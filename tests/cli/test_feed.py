@@ -58,19 +58,33 @@ def test_failures_name_their_cause(peer, text, arguments, status, words):
     assert words in result.stderr
 
 
-def test_a_slow_pipe_is_passed_on_and_a_lost_peer_reported(launch):
+def test_a_pipe_outlives_a_restart_and_its_bad_rows_are_counted(launch):
     peer = launch(fields="x,y")
-    with start_feed(peer) as feed:
-        for count, line in enumerate(["y,x\n1,2\n", "3,4\n"], 1):
+    with start_feed(peer, "--fields", "a,b") as feed:
+        for count, line in enumerate(["b,a\n1,2\n", "3,4\n"], 1):
             feed.stdin.write(line)
             wait_for(lambda count=count: accepted(peer) == count)
         feed.stdin.write("7,oops\n")
-        assert "x is not a number" in feed.stderr.readline()
+        assert "a is not a number" in feed.stderr.readline()
+        assert peer.status()["ingest"] == {"accepted": 2, "rejected": 1, "rejected_by_field": {"x": 1}}
         peer.stop()
-        _, errors = feed.communicate("5,6\n")
-    assert feed.returncode == 1
-    assert "lost the peer" in errors
-    assert "The peer confirmed" in errors
+        assert "lost the peer" in feed.stderr.readline()
+        feed.stdin.write("5,6\n" * 100)
+        again = launch(fields="x,y", ingest=peer.ingest)
+        wait_for(lambda: accepted(again) == 100)
+        output, errors = feed.communicate("5,6\n")
+    counts = [json.loads(output)[key] for key in ("accepted", "rejected", "skipped", "sent_twice", "lost")]
+    assert (feed.returncode, counts) == (0, [103, 0, 1, 0, 0])
+    assert "the peer is back" in errors
+
+
+def test_labels_times_and_partial_rows_reach_the_peer(launch):
+    peer = launch(fields="x,y", k=0, hold="1m", label_field="id", time_field="t", max_age="1h")
+    text = "room,t,x,y\na,,1,\nb,,8,\na,2013-03-01,,9\nb,,-200,\na,,,2\nb,,,9\n"
+    result = peerd("feed", "--to", peer.ingest, "--label-field", "room", "--missing=-200", "--rate", 99, input=text)
+    assert [json.loads(result.stdout)[key] for key in ("accepted", "held", "rejected", "skipped")] == [1, 3, 1, 1]
+    assert peer.status()["ingest"]["rejected_by_field"] == {"t": 1, "x": 1}
+    assert peer.post("/rebuild")["mean"]["center"] == [1, 2]
 
 
 def test_generating_ends_at_a_count_or_a_signal(peer):

@@ -13,8 +13,6 @@ from peerd import limits
 from peerd.points.schema import Schema, default_fields
 from peerd.points.stream import Stream
 
-pytestmark = pytest.mark.usefixtures("either_path")
-
 XY = Schema(("x", "y"))
 seeded = settings(derandomize=True, deadline=None, max_examples=120, database=None)
 
@@ -93,12 +91,12 @@ def test_every_form_gives_the_same_points_wherever_it_is_cut(form, body):
         ("1_0,1", "x is not a number"),
         ("1 2,1", "x is not a number"),
         ("10²,1", "x is not a number"),
-        ('"1,5",1', "x is not a number"),
+        ('"1,500",1', "x could have three decimals or be in the thousands"),
         ('"1,1', "a quote is not closed"),
         ("1,2,3", "expected 2 values, found 3"),
         ("1,2,", "expected 2 values, found 3"),
         ("1,5;2,5", "separated by commas"),
-        ("[1,true]", "y is not a number"),
+        ("1,2 kW", "y is not a number; leave out the unit kW"),
         ("[1,null]", "y is missing"),
         ("[1,[2]]", "y is not a number"),
         ("[1,2", "not valid JSON"),
@@ -119,7 +117,7 @@ def test_a_bad_line_is_rejected_alone(line, reason, good):
 
 @pytest.mark.parametrize(
     "value",
-    [[1], [1, math.nan], [1, True], [1, b"2"], {"x": 1}, {1: 2}, "text", 7, ext([1, 2, 3]), msgpack.ExtType(9, b"")],
+    [[1], [1, math.nan], [1, b"2"], {"x": 1}, {1: 2}, "text", 7, ext([1, 2, 3]), msgpack.ExtType(9, b"")],
     ids=str,
 )
 def test_a_bad_msgpack_value_is_rejected_alone(value):

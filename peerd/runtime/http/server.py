@@ -16,6 +16,7 @@ from peerd.runtime.http import bodies, dashboard, routes
 from peerd.runtime.http.answers import Refusal, answer
 from peerd.runtime.http.dashboard.plot import Plotter
 from peerd.runtime.http.guard import Guard
+from peerd.runtime.http.uploads import Patient
 from peerd.runtime.service import SERVICE, Service
 
 ROUTES = (routes.routes, bodies.routes, dashboard.routes)
@@ -44,13 +45,15 @@ async def serve_http(service: Service, listener: socket.socket, guard: Guard) ->
         logger=_log,
         access_log=None,
         handler_cancellation=True,
+        auto_decompress=False,  # aiohttp takes half a gzip file for a whole one.
         shutdown_timeout=SHUTDOWN_SECONDS,
         keepalive_timeout=KEEPALIVE_SECONDS,
     )
     await runner.setup()
     assert runner.server
+    connect = guard.connections(runner.server)
     server = await asyncio.get_running_loop().create_server(
-        guard.connections(runner.server), sock=listener, backlog=limits.MAX_HTTP_CONNECTIONS
+        lambda: Patient(connect()), sock=listener, backlog=limits.MAX_HTTP_CONNECTIONS
     )
     try:
         yield

@@ -34,11 +34,11 @@ _PROBE_SECONDS = 60  # Of silence, before TCP asks whether the sender's machine 
 
 
 class IngestServer:
-    """`sink` gets every batch that has a record. Its points may be float32, read-only, or none at all."""
+    """`sink` gets every batch, and returns what became of it. Its points may be float32, read-only, or none at all."""
 
-    def __init__(self, schema: Schema, window: int, sink: Callable[[Batch], None], token: str | None = None) -> None:
+    def __init__(self, schema: Schema, window: int, sink: Callable[[Batch], Batch], token: str | None = None) -> None:
         self.address = ""  # Once started, with the port that the system chose for port 0.
-        self._new_stream = partial(Stream, schema, window, token=token)
+        self._new_stream = partial(Stream, schema, window, sink, token=token)
         self._sink = sink
         self._listener: socket.socket | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -172,8 +172,6 @@ class IngestServer:
         """Pass batches on until one asks for a receipt or the turn is over, and return that one."""
         deadline = time.perf_counter() + limits.TURN_SECONDS
         for batch in batches:
-            if batch.rejects or len(batch.points):
-                self._sink(batch)
             if batch.asks or time.perf_counter() > deadline:
                 return batch
         return None

@@ -9,6 +9,7 @@ import pytest
 
 from peerd import limits
 from peerd.errors import PeerdError
+from peerd.points.checks import check
 from peerd.points.schema import Schema
 from peerd.runtime.ingest.server import IngestServer
 from tests.peers import until
@@ -19,11 +20,14 @@ class Ingest:
 
     def __init__(self, stack, token):
         self.points = []
-        self.server = IngestServer(
-            Schema(("x", "y")), 50, lambda batch: self.points.extend(batch.points.tolist()), token
-        )
+        self.server = IngestServer(Schema(("x", "y")), 50, self.take, token)
         self._stack = stack
         stack.push_async_callback(self.server.close)
+
+    def take(self, batch):
+        batch = check(Schema(("x", "y")), batch)
+        self.points += batch.points.tolist()
+        return batch
 
     async def open(self, data=b""):
         address = self.server.address

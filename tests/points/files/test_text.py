@@ -9,10 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peerd.errors import ConfigError, InputError
-from peerd.points.columns import parse_columns
 from peerd.points.files import PointFile, ReadOptions, open_files
-
-pytestmark = pytest.mark.usefixtures("either_path")
+from peerd.points.files.options import parse_columns
 
 FIELDS = ("temp", "débit")
 POINTS = [[21.5, 1040], [-3.25, 998.5], [0, 1200]]
@@ -108,7 +106,8 @@ def test_layouts(saved, text, options, points):
         ('{"a":1}\n', {"fields": ("x",)}, "x is missing"),
         ("x,y\n", {"fields": ("x", "y")}, "no rows"),
         ("\n\n", {}, "empty"),
-        (b"PK\3\4\0\0\0\x81\x8d" * 9, {}, "not text"),
+        (b"PK\3\4\0\0\0\x81\x8d" * 9, {}, "cannot be read as Excel"),
+        (b"BZ\3\4\0\0\0\x81\x8d" * 9, {}, "not text"),
         (gzip.compress(CLEAN.encode())[:-20], {}, "gzip"),
     ],
 )

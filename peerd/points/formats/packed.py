@@ -4,9 +4,9 @@ A value's declared length is checked as soon as its head has come. It counts onc
 is passed on in blocks of rows, so that any number of senders can send long ones at once.
 """
 
+import re
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import Any
@@ -17,20 +17,19 @@ import numpy as np
 
 from peerd import limits
 from peerd.errors import InputError
-from peerd.numerics import Rows
-from peerd.points import records
-from peerd.points.batch import Batch, Fault, Outcome, merge, no_points, screen
+from peerd.points.batch import Batch, Fault, Record, gather, no_points
+from peerd.points.formats.annotated import decode_batch, encode_batch
+from peerd.points.formats.messages import UNDECODABLE, array_decoder, as_rows, leading
+from peerd.points.records import NOT_A_RECORD, TOO_DEEP, RecordReader, nests_too_deep
 from peerd.points.schema import Schema
 
 NIL = b"\xc0"
 BATCH_TYPES: dict[int, np.dtype[Any]] = {1: np.dtype("<f4"), 2: np.dtype("<f8")}
+ANNOTATED = 3
 EXT32 = 0xC9
 
-_SLICE_BYTES = 1 << 15  # Of single points, and…
-_SLICE_VALUES = 2048  # …of values, between two chances for the caller to do something else.
-_LEAST_RUN = 64  # Of usual points before another value. Fewer are not worth a batch of their own.
-_FLOAT64 = 0xCB
-_TAGGED = np.dtype([("tag", "u1"), ("value", ">f8")])
+_SLICE_BYTES = 1 << 15  # Of short values, which the framer gets in one step.
+_SLICE_VALUES = 512  # Between two chances for the caller to do something else.
 _SCREEN_BYTES = 1 << 20  # Of a long batch in one step.
 _BLOCK_BYTES = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS  # Every connection may hold so much.
 _FRAME_BYTES = 1 << 22  # Of the batches that `pack` makes.
@@ -41,11 +40,25 @@ _LENGTH_BYTES = dict(
 _EXT_HEADS = {0xC7: 3, 0xC8: 4, EXT32: 6} | dict.fromkeys(range(0xD4, 0xD9), 2)  # Their sizes, by first byte.
 _LONG_EXTS = (0xC8, EXT32)
 _KINDS = ["nil" if byte == NIL[0] else "ext" if byte in _EXT_HEADS else "point" for byte in range(256)]
+_BINARY = re.compile(
+    rb"(?s).{1,3}[\0-\x08\x0e-\x1f\x7f\xff]|[\x80-\xc0][\x80-\xff]|\xd9[\0-\x7f]|[\xdc\xde].?.[\xca\xcb]"
+)
 _TOO_LONG = f"a msgpack value is longer than {limits.MAX_VALUE_BYTES:,} bytes; send smaller batches"
 
 
-def is_msgpack(first: int) -> bool:
-    return 0x80 <= first <= 0xC0 or 0xC7 <= first <= 0xC9 or 0xD4 <= first <= 0xDF
+def is_msgpack(head: bytes, text: bool = False) -> bool | None:
+    """None if it takes more bytes to tell. With `text`, something besides these bytes speaks for text.
+
+    A letter such as É or א starts as msgpack does, but there a type or a length follows, and has a control character.
+
+    >>> [is_msgpack(head) for head in (b"\\x92", "Été,x".encode("cp1252"), "אב".encode(), b"\\xc9\\0", b"\\xc9")]
+    [True, False, False, True, None]
+    """
+    if not (0x80 <= head[0] <= 0xC0 or 0xC7 <= head[0] <= 0xC9 or 0xD4 <= head[0] <= 0xDF):
+        return False
+    if (head[0] <= 0xC0 and not text) or _BINARY.match(head):
+        return True
+    return None if len(head) < 4 else False
 
 
 class PackedReader:
@@ -56,9 +69,7 @@ class PackedReader:
         self._origin = 0  # Where `_held` starts, as the framer counts.
         self._ext: tuple[int, int] | None = None  # Type and size of the long extension that `_held` is a part of.
         self._lacking = 0  # Of its bytes.
-        # The usual point is an array of float64, as most libraries pack a list of floats. All such have one shape.
-        self._head = b"\xdc" + schema.dim.to_bytes(2) if schema.dim > 15 else bytes([0x90 + schema.dim])
-        self._usual = np.dtype([("head", f"V{len(self._head)}"), ("values", _TAGGED, (schema.dim,))])
+        self._records = RecordReader(schema)
 
     @property
     def buffered(self) -> int:
@@ -73,27 +84,15 @@ class PackedReader:
             elif (first := (self._held or rest)[0]) in _LONG_EXTS:
                 size = max(0, _EXT_HEADS[first] - len(self._held))
                 yield from self._open_ext(rest[:size])
-            elif not self._held and len(run := self._run(rest)):
-                size = len(run) * self._usual.itemsize
-                yield screen(self.schema, run)
             else:
-                # Stop where a usual point would end, so that a run can follow.
-                size = _SLICE_BYTES + (-_SLICE_BYTES - len(self._held)) % self._usual.itemsize
+                size = _SLICE_BYTES
                 yield from self._frame(rest[:size])
             rest = rest[size:]
 
-    def end(self) -> None:
+    def end(self) -> Iterator[Batch]:
         if self._held or self._ext:
             raise InputError("the stream ends in the middle of a msgpack value")
-
-    def _run(self, data: memoryview) -> Rows:
-        """The usual points at the start of `data`, if there are enough to be worth a batch, read in one step."""
-        points = np.frombuffer(data, self._usual, min(len(data), _BLOCK_BYTES) // self._usual.itemsize)
-        usual = points["head"] == np.void(self._head)
-        usual[np.flatnonzero(points["values"]["tag"] != _FLOAT64) // self.schema.dim] = False
-        count = len(points) if usual.all() else int(usual.argmin())
-        rows: Rows = points["values"]["value"][: count if count == len(points) or count >= _LEAST_RUN else 0]
-        return rows.astype(float)
+        return iter(())
 
     def _open_ext(self, data: memoryview) -> Iterator[Batch]:
         """The next bytes of a long extension's head."""
@@ -111,8 +110,10 @@ class PackedReader:
         if not self._lacking:
             self._ext = None
         if not self._fits(kind, size):
+            self._held += data if kind == ANNOTATED else b""
             if not self._lacking:
-                yield self._refuse(kind, size)
+                body, self._held = bytes(self._held), bytearray()
+                yield self._other(kind, size, body)
             return
         row = BATCH_TYPES[kind].itemsize * self.schema.dim
         arrived = len(self._held) + len(data)
@@ -142,7 +143,7 @@ class PackedReader:
         except msgpack.OutOfData:
             pass
         except msgpack.StackError:
-            problem = f"a msgpack value is {records.TOO_DEEP}"
+            problem = f"a msgpack value is {TOO_DEEP}"
         except ValueError:
             problem = "the stream is not valid msgpack"
         if len(ends) > 1:
@@ -162,21 +163,28 @@ class PackedReader:
     def _values(self, values: list[bytes]) -> Iterator[Batch]:
         for kind, group in groupby(values, lambda value: _KINDS[value[0]]):
             if kind == "point":
-                plain, odd = records.sift_msgpack(list(group), self.schema.dim)
-                yield merge(self.schema, plain, {place: self._point(value) for place, value in odd.items()})
+                yield from self._points(list(group))
             elif kind == "nil":
                 yield from (replace(no_points(self.schema.dim), asks=True) for _ in group)
             else:
                 yield from self._short_batches(list(group))
 
-    def _point(self, value: bytes) -> Outcome:
+    def _points(self, values: list[bytes]) -> Iterator[Batch]:
+        schema = self.schema
+        decoded = leading(array_decoder(msgspec.msgpack.Decoder, schema.dim), () if schema.hold else values)
+        if len(rows := as_rows(decoded, schema.dim)):
+            yield Batch(rows)
+        for start in range(len(rows), len(values), schema.batch_records):
+            yield gather(schema, [self._point(value) for value in values[start : start + schema.batch_records]])
+
+    def _point(self, value: bytes) -> Record:
         if len(value) > limits.MAX_LINE_BYTES:  # Decoded, it could take fifty times its size.
-            return Fault(f"a single point is longer than {limits.MAX_LINE_BYTES:,} bytes")
-        with suppress(TypeError, *records.UNDECODABLE):
+            return Record(Fault(f"a single point is longer than {limits.MAX_LINE_BYTES:,} bytes"))
+        try:
             record = msgspec.msgpack.decode(value)
-            deep = len(value) > limits.MAX_NESTING and records.nests_too_deep(record)
-            return records.TOO_DEEP if deep else records.row_of(record, self.schema.fields)
-        return records.NOT_A_RECORD
+        except UNDECODABLE:
+            return Record(NOT_A_RECORD)
+        return self._records.read(TOO_DEEP if len(value) > limits.MAX_NESTING and nests_too_deep(record) else record)
 
     def _short_batches(self, values: list[bytes]) -> Iterator[Batch]:
         """Neighbouring batches are screened as one, since each screening has a fixed cost."""
@@ -185,15 +193,17 @@ class PackedReader:
             if fits:
                 yield self._batch(kind, b"".join([body for _, body in group]))
             else:
-                yield from (self._refuse(kind, len(body)) for _, body in group)
+                yield from (self._other(kind, len(body), body) for _, body in group)
 
     def _fits(self, kind: int, size: int) -> bool:
         return kind in BATCH_TYPES and size % (BATCH_TYPES[kind].itemsize * self.schema.dim) == 0
 
     def _batch(self, kind: int, body: bytes) -> Batch:
-        return screen(self.schema, np.frombuffer(body, BATCH_TYPES[kind]).reshape(-1, self.schema.dim))
+        return Batch(np.frombuffer(body, BATCH_TYPES[kind]).reshape(-1, self.schema.dim))
 
-    def _refuse(self, kind: int, size: int) -> Batch:
+    def _other(self, kind: int, size: int, body: bytes) -> Batch:
+        if kind == ANNOTATED:
+            return decode_batch(self.schema, body)
         problem = f"extension type {kind} is no batch: 1 is float32 and 2 is float64"
         if kind in BATCH_TYPES:
             problem = f"a batch of {size} bytes is not whole rows of {self.schema.dim} {BATCH_TYPES[kind].name} values"
@@ -208,11 +218,17 @@ def _length(value: bytearray) -> int:
     return length
 
 
-def pack(rows: Rows) -> Iterator[bytes | memoryview]:
-    """The rows as batches, float32 if they are and float64 otherwise."""
+def pack(batch: Batch, schema: Schema) -> Iterator[bytes | memoryview]:
+    """As extensions. The rows are float32 if they were, and float64 otherwise."""
+    rows = batch.points
     kind = 1 if rows.dtype == np.float32 else 2
-    step = _FRAME_BYTES // (BATCH_TYPES[kind].itemsize * rows.shape[1])
-    for start in range(0, len(rows), step):
-        body = np.ascontiguousarray(rows[start : start + step], BATCH_TYPES[kind]).data.cast("B")
+    step = _FRAME_BYTES // (BATCH_TYPES[kind].itemsize * schema.dim)
+    bodies: Iterator[bytes | memoryview]
+    if batch.rejects or batch.labels or batch.partial or batch.times is not None:
+        kind, bodies = ANNOTATED, map(encode_batch, batch.parts(schema.batch_records))
+    else:
+        blocks = (np.ascontiguousarray(rows[at : at + step], BATCH_TYPES[kind]) for at in range(0, len(rows), step))
+        bodies = (block.data.cast("B") for block in blocks)
+    for body in bodies:
         head = struct.pack(">BIb", EXT32, len(body), kind)
         yield from (head + body,) if len(body) < _BLOCK_BYTES else (head, body)  # A copy, or a packet more.

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from peerd.points.cells import number
+from peerd.points.values import number
 
 _NUMBER_AMONG_OTHERS = re.compile(r"[\s=:;,][-−+.]*\d")  # As in "co2=-200" or "-200;-9999".
 

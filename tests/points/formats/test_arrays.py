@@ -3,10 +3,15 @@ import pandas as pd
 import pytest
 
 from peerd.errors import InputError
-from peerd.points.arrays import check
+from peerd.points import checks
+from peerd.points.formats import arrays
 from peerd.points.schema import Schema
 
 XY = Schema(("x", "y"))
+
+
+def check(schema, points, labels=None):
+    return checks.check(schema, arrays.read(schema, points, labels))
 
 
 @pytest.mark.parametrize(
@@ -52,3 +57,22 @@ def test_normalize_follows_the_other_checks(kind, size):
         "x is missing": [2],
         "x is out of boun": [3],
     }
+
+
+def test_a_column_of_lists_is_the_whole_point():
+    schema = Schema(("x0", "x1"), vector_field="v", label_field="id")
+    columns = {"id": ["a", "b", "c"], "v": [[1, 2], None, np.array([3, 4], "f4")]}
+    for points in (pd.DataFrame(columns), columns, pd.DataFrame(columns).to_dict("records")):
+        batch = check(schema, points)
+        assert (batch.points.tolist(), batch.labels) == ([[1, 2], [3, 4]], ["a", "b", "c"])
+    assert check(schema, {"id": "a", "v": [1, 2]}).points.tolist() == [[1, 2]]
+
+
+def test_labels_are_one_for_each_point_or_one_for_all():
+    rows = np.array([[1, 2], [np.nan, 0], [3, 4]], "f4")
+    batch = check(XY, rows, np.array([7, 8, 9]))
+    assert (batch.labels, batch.point_labels(), batch.points.dtype) == (["7", "8", "9"], ["7", "9"], np.float32)
+    assert check(XY, pd.DataFrame(rows, columns=["x", "y"]), "hall").labels == ["hall"] * 3
+    assert check(XY, rows, ["a" * 300, None, "c"]).point_labels() == ["c"]
+    with pytest.raises(InputError, match="2 labels"):
+        check(XY, rows, ["a", "b"])

@@ -6,22 +6,37 @@ Where two readings fit and give different numbers, this raises an error that nam
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 
 from peerd.errors import InputError
-from peerd.points.cells import MAYBE_GROUPED, SPACES, filled, formatted_number, is_marker, labels, number, split
-from peerd.points.schema import locate
+from peerd.points.formats.table import SEPARATORS, SPACES, column_names, filled, join_times, split
+from peerd.points.schema import Schema
+from peerd.points.values import (
+    MAYBE_GROUPED,
+    TWO_READINGS,
+    BadValueError,
+    formatted_number,
+    is_marker,
+    number,
+    to_number,
+)
 
-_SEPARATORS = (";", "\t", "|", ",", SPACES)  # Of two that read the same, the earlier wins.
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,\d+([eE][-+]?\d+)?\s*")
 
 
 class Layout:
-    """The lines as one separator cuts them. `wanted` are names to look for in a header."""
+    """The lines as one separator cuts them. A header is sought that has the `wanted` names."""
 
-    def __init__(self, lines: Sequence[str], separator: str, wanted: Sequence[str] = ()) -> None:
+    def __init__(self, lines: Sequence[str], separator: str, wanted: Schema) -> None:
         self.separator = separator
         self.rows = [split(line.lstrip("#") if separator == SPACES else line, separator) or [] for line in lines]
+        if separator == SPACES:
+            widths = {len(row) for row in self.rows if not re.search(r"(^| )\d", " ".join(row))}  # Of the headers.
+            self.rows = [
+                joined if len(row) not in widths and len(joined := join_times(row)) in widths else row
+                for row in self.rows
+            ]
         self._wanted = wanted
         self._digits = [[_digits(cell, separator != SPACES) for cell in row] for row in self.rows]
         by_width: dict[int, list[int]] = {len(self.rows[0]): []}
@@ -45,11 +60,24 @@ class Layout:
         ]
 
     @cached_property
+    def words(self) -> list[int]:
+        """The columns of text, other than dates and times."""
+        row = self.rows[self._full[-1]] if self._full else []
+        return [at for at, cell in enumerate(row) if cell.strip()[:1].isalpha() and at not in self.numeric]
+
+    @cached_property
     def named(self) -> int | None:
         """The first line that has all the wanted names."""
-        for at, row in enumerate(self.rows if self._wanted else []):
-            some_text = any(self._is_text(at, column) for column in range(len(row)))
-            if some_text and len(row) >= len(self._wanted) and None not in locate(self._wanted, labels(row)):
+        wanted = self._wanted
+        least = min(len(wanted.keys), 1) if wanted.hold else len(wanted.keys)
+        for at, row in enumerate(self.rows if least else []):
+            if len(row) < least or not any(self._is_text(at, column) for column in range(len(row))):
+                continue
+            # In a row such as `temperature,21.3` a number stands beside the name, and none stands under it.
+            columns = wanted.names.find(column_names(row)).values()
+            beside = any(digits for column, digits in enumerate(self._digits[at]) if column not in columns)
+            under = any(column in self.numeric for column in columns)
+            if wanted.named(column_names(row)) >= least and (under or not beside):
                 return at
         return None
 
@@ -70,7 +98,7 @@ class Layout:
             elif at in self._full and (candidates or not self._is_remark(row)):
                 break
         # Group titles above the names, and units below them, leave cells empty or repeat themselves.
-        return max(candidates, key=lambda at: len(set(labels(self.rows[at])) - {""}), default=None)
+        return max(candidates, key=lambda at: len(set(column_names(self.rows[at])) - {""}), default=None)
 
     def _is_counting(self, row: list[str]) -> bool:
         """Whether this is the 0,1,2 that pandas writes above columns of fractions that have no names."""
@@ -85,7 +113,7 @@ class Layout:
 
     @property
     def names(self) -> list[str]:
-        return [] if self.header is None else labels(self.rows[self.header])
+        return [] if self.header is None else column_names(self.rows[self.header])
 
     @property
     def header_fits(self) -> bool:
@@ -116,24 +144,25 @@ class Layout:
 def _digits(cell: str, formatted: bool) -> int:
     """How many digits the cell has, if it is a number with either decimal mark."""
     for mark in ",." if "," in cell else ".,":
-        if (formatted_number(cell, mark, mark) if formatted else number(cell, mark)) is not None:
-            return sum(map(str.isdecimal, cell))
+        with suppress(BadValueError):
+            if number(cell, mark) is not None or (formatted and to_number(cell, mark)):
+                return sum(map(str.isdecimal, cell))
     return 0
 
 
 def find_layout(
-    lines: Sequence[str], wanted: Sequence[str], separator: str | None, decimal: str | None, notes: list[str]
+    lines: Sequence[str], wanted: Schema, separator: str | None, decimal: str | None, notes: list[str]
 ) -> Layout:
-    """The reading that finds the wanted names, and the most numbers."""
+    """The reading that finds the wanted names, and the most numbers. Of two that read the same, the earlier wins."""
     if separator:
         return Layout(lines, separator, wanted)
     text = "".join(lines)
-    layouts = {mark: Layout(lines, mark, wanted) for mark in _SEPARATORS if mark in text or mark == SPACES}
+    layouts = {mark: Layout(lines, mark, wanted) for mark in SEPARATORS if mark in text or mark == SPACES}
     spaces = layouts[SPACES]
     if "," in layouts and spaces.width == 1 and layouts[","].width == 2:
         pairs = [line for line in lines[layouts[","].start :] if "," in line]
         if pairs and all(map(_DECIMAL_COMMA.fullmatch, pairs)):
-            return _one_column_or_two(spaces, layouts[","], len(wanted), decimal, notes)
+            return _one_column_or_two(spaces, layouts[","], len(wanted.keys), decimal, notes)
         if decimal == "," or (spaces.named is not None and not layouts[","].header_fits):
             return spaces
     # Spaces also cut up dates and remarks, and so find numbers where there is only text.
@@ -171,10 +200,7 @@ def find_decimal(columns: Sequence[Sequence[str]], separator: str) -> str:
         marked = [cell for cell in cells if "." in cell or "," in cell]
         doubtful = list(filter(MAYBE_GROUPED.fullmatch, marked))
         clear = Counter(
-            mark
-            for cell in set(marked) - set(doubtful)
-            for mark in ".,"
-            if formatted_number(cell, mark, mark) is not None
+            mark for cell in set(marked) - set(doubtful) for mark in ".," if formatted_number(cell, mark) is not None
         )
         hundreds = any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in cells)
         if hundreds and doubtful and not clear and (doubtful[0][-4] == "," or separator == ";"):
@@ -187,4 +213,4 @@ def find_decimal(columns: Sequence[Sequence[str]], separator: str) -> str:
     if not unclear or (marks and (not suspect or suspect[-4] not in marks)):
         return marks
     sample = suspect or unclear.get(",") or unclear["."]
-    raise InputError(f"{sample} could have three decimals or be in the thousands. Give --decimal . or --decimal ,")
+    raise InputError(f"{sample} {TWO_READINGS}. Give --decimal . or --decimal ,")

@@ -1,0 +1,147 @@
+"""Points that are already in memory: an (n, d) array, a list of records, a data frame, or the bytes of a .npy file."""
+
+import io
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from peerd import limits
+from peerd.errors import InputError
+from peerd.points.batch import Batch, gather
+from peerd.points.records import ABSENT, NO_FIELD, RecordReader
+from peerd.points.schema import TWICE, Schema, are_unnamed, listing
+from peerd.points.values import is_marker
+
+NPY = b"\x93NUMPY"
+
+
+def read(schema: Schema, points: Any, labels: Any = None) -> Batch:
+    """Columns and keys are matched by name. One point may be given by itself, and one label for all the points."""
+    if hasattr(points, "keys") and not hasattr(points, "columns") and isinstance(next(iter(points.keys()), 0), str):
+        points = dict(points)  # Also a data frame's row.
+        values = list(points.values())
+        firsts = [values[at] for index, at in schema.names.find(map(str, points)).items() if index < len(schema.keys)]
+        if firsts and _is_list(firsts[0]) and (not schema.vector_field or _is_list(next(iter(firsts[0]), None))):
+            return from_columns(schema, list(points), values, labels)
+        points = [points]
+    if hasattr(points, "columns"):
+        return from_columns(schema, list(points.columns), _Columns(points), labels)
+    if names := getattr(getattr(points, "dtype", None), "names", None):
+        return from_columns(schema, names, [points[name] for name in names], labels)
+    if isinstance(points, list | tuple) and points and isinstance(points[0], dict):
+        reader, given = RecordReader(schema), _labels(labels, len(points))
+        return gather(schema, [reader.read(record, label) for record, label in zip(points, given, strict=False)])
+    return _from_rows(schema, _matrix(points, schema.fields), labels)
+
+
+def from_columns(schema: Schema, names: Sequence[Any], columns: Any, labels: Any = None) -> Batch:
+    found, count = schema.names.find(map(str, names)), len(schema.keys)
+    nameless = are_unnamed(schema.fields) or not any(isinstance(name, str) for name in names)
+    rest = [at for at in range(len(names)) if at not in (found.get(count), found.get(count + 1))]
+    if nameless and len(rest) == schema.dim and not schema.vector_field and schema.named(map(str, names)) < count:
+        found |= dict(enumerate(rest))
+    lacking = [name for index, name in enumerate(schema.keys) if index not in found]
+    unclear = [str(schema.names.wanted[index]) for index, at in found.items() if at == TWICE]
+    if unclear := unclear + (lacking if not schema.hold or len(lacking) == count else []):
+        present = listing([*map(str, names)])
+        raise InputError(f"the data frame needs one column for {listing(unclear)}; it has {present}")
+    values: list[Any]
+    *values, label, time = [columns[found[index]] if index in found else None for index in range(count + 2)]
+    if len(lengths := {len(column) if _is_list(column) else -1 for column in values if column is not None}) > 1:
+        raise InputError("the columns differ in length")
+    length, reader = lengths.pop(), RecordReader(schema)
+    labels, times = _labels(label if labels is None else labels, length), _labels(time, length)
+    rows: Any
+    if schema.vector_field:
+        rows = ([vector] for vector in values[0])
+    elif schema.hold:  # A data frame has no other way than NaN to leave a cell empty.
+        cells = zip(*(repeat(None) if column is None else column for column in values), strict=False)
+        rows = ([ABSENT if is_marker(cell) else cell for cell in row] for row in cells)
+    else:
+        arrays = [np.asarray(column) for column in values]
+        numeric = all(array.dtype.kind in "biuf" and array.ndim == 1 for array in arrays)
+        rows = _matrix(np.column_stack(arrays), schema.fields) if numeric else zip(*values, strict=True)
+        if numeric and isinstance(labels, repeat) and isinstance(times, repeat):
+            return _from_rows(schema, rows, next(labels))
+    records = [
+        reader.row(NO_FIELD, label) if schema.hold and all(v is ABSENT for v in row) else reader.named(row, label, time)
+        for row, label, time in zip(rows, labels, times, strict=False)
+    ]
+    return gather(schema, records)
+
+
+class _Columns:
+    """A data frame's columns by position."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __getitem__(self, at: int) -> Any:
+        return self._frame.iloc[:, at] if hasattr(self._frame, "iloc") else self._frame[self._frame.columns[at]]
+
+
+def _is_list(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | dict) and getattr(value, "ndim", 1) > 0
+
+
+def _labels(labels: Any, count: int) -> Any:
+    if not _is_list(labels):
+        return repeat(labels)
+    if len(labels) != count:
+        raise InputError(f"there are {len(labels)} labels or times for {count} points")
+    return labels
+
+
+def _from_rows(schema: Schema, rows: Any, labels: Any) -> Batch:
+    if labels is None and rows.dtype.kind == "f":
+        return Batch(rows)
+    reader = RecordReader(schema)
+    given = zip(rows, _labels(labels, len(rows)), strict=False)
+    return gather(schema, [reader.row(row, label) for row, label in given])
+
+
+def _matrix(points: Any, fields: tuple[str, ...]) -> Any:
+    """An (n, d) array, without a copy where possible. It holds floats, unless some values are text or objects."""
+    try:
+        rows = np.asarray(points.astype(float).filled(np.nan) if hasattr(points, "filled") else points)
+    except ValueError:
+        raise InputError(f"the points differ in length; each needs {len(fields)} values") from None
+    if rows.ndim == 1 and (len(fields) == 1 or len(rows) in (0, len(fields))):
+        rows = rows.reshape(-1, len(fields))
+    if rows.ndim != 2 or rows.shape[1] != len(fields):
+        raise InputError(f"expected points of shape (n, {len(fields)}) for {listing(fields)}, found {rows.shape}")
+    if rows.dtype.kind not in "biufOUS":
+        raise InputError(f"expected real numbers, found {rows.dtype}")
+    return rows if rows.dtype in (np.float32, np.float64) or rows.dtype.kind in "OUS" else rows.astype(float)
+
+
+def load_npy(file: Any, mapped: bool = False) -> Any:
+    try:
+        return np.load(file, mmap_mode="r" if mapped else None, allow_pickle=False)
+    except Exception as error:  # NumPy lets through whatever a damaged header makes Python's own parser raise.
+        raise InputError("the .npy file is damaged or cut short, or holds Python objects") from error
+
+
+class NpyReader:
+    """The file is held whole, since it may have been saved a column at a time."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._file = io.BytesIO()
+
+    @property
+    def buffered(self) -> int:
+        return self._file.tell()
+
+    def feed(self, data: bytes) -> Iterator[Batch]:
+        if self._file.write(data) and self.buffered > limits.MAX_BODY_BYTES:
+            raise InputError(f"a .npy file may have {limits.MAX_BODY_BYTES:,} bytes; `peerd feed` reads larger ones")
+        return iter(())
+
+    def end(self) -> Iterator[Batch]:
+        self._file.seek(0)
+        array, step = np.atleast_1d(load_npy(self._file)), self.schema.batch_records
+        step = max(step, self.schema.dim) if array.ndim == 1 else step  # It may be a single point.
+        return (read(self.schema, array[at : at + step]) for at in range(0, len(array), step))

@@ -1,0 +1,71 @@
+"""What a line is that does not fit its table: a header with the fields, the header of another table, or a bad row."""
+
+import re
+from itertools import islice
+
+from peerd.points.batch import Fault
+from peerd.points.formats.table import SEPARATORS, SPACES, Table, column_names, filled, split
+from peerd.points.schema import TWICE, Schema, fold
+from peerd.points.values import is_marker, number
+
+OTHER_TABLE = Fault("it stands under a later header that lacks the peer's fields")
+NAMES_IN_ROWS = Fault(
+    "the fields' names stand in the rows, not in a header; pivot the table so that each field has a column, "
+    "or write each record as name=value pairs"
+)
+ONE_FIELD_A_ROW = Fault("the table has one field a row, as InfluxDB exports it; pivot it so that each has a column")
+LONG_FORM = re.compile(r"\b_value\W+_field\b|\b_field\W+_value\b")
+
+
+def header(line: str, schema: Schema, table: Table, opening: bool) -> Table | Fault | None:
+    """For a line that names fields, the table under it, or why its rows are of no use.
+
+    A line that also has numbers is a header only if nothing has been read before it.
+    """
+    if LONG_FORM.search(line):
+        return ONE_FIELD_A_ROW
+    folded = fold(line)
+    if not any(name in folded for name in islice(schema.names.folded, 64)):  # This rules most bad rows out quickly.
+        return None
+    separators = [mark for mark in dict.fromkeys((table.separator, *SEPARATORS)) if mark in line] or [table.separator]
+    cuts = {mark: column_names(split(line.lstrip("#") if mark == SPACES else line, mark) or []) for mark in separators}
+    separator = max(cuts, key=lambda mark: schema.named(cuts[mark]))
+    names = cuts[separator]
+    columns, count = schema.names.find(names), len(schema.keys)
+    lacking = next((index for index in range(count) if index not in columns), None)
+    if not schema.named(names) or all(number(name) is not None for name in names):
+        return None
+    numbers = any(number(name) is not None for at, name in enumerate(names) if at not in columns.values())
+    if numbers and names != table.names and not (opening and lacking is None):
+        return NAMES_IN_ROWS
+    if twice := [schema.names.wanted[index] for index, column in columns.items() if column == TWICE]:
+        return Fault("is in the header twice", twice[0])
+    if lacking is not None and not schema.hold:
+        # Among prose, as in "x is offline", a field's name starts no table.
+        return None if separator == SPACES != table.separator else Fault("is not in the header", schema.keys[lacking])
+    if separator == SPACES != table.separator and not opening:
+        return None
+    if names == table.names:
+        return table
+    marks = table.marks if separator == table.separator else ""
+    return Table(columns, len(names), len(names) - filled(names), separator, marks, names, table.bracketed)
+
+
+def starts_another_table(cells: list[str], table: Table, sample: list[str]) -> bool:
+    """Whether these are the names of other columns, whose rows would fit this table. `sample` is a good row of it.
+
+    A row such as `kitchen,error` or `10:00,error,error` is only a bad one, and must not cost the rows after it.
+    """
+    names = column_names(cells[: filled(cells)])
+    if len(names) == table.used + 1 and names[0].endswith(":"):  # A caption with no column, as iostat prints it.
+        names = names[1:]
+    if len(names) != table.used or len(set(names)) < len(names):
+        return False
+    if any(number(name) is not None or (name and is_marker(name)) for name in names):
+        return False
+    changes = sum(_has_figures(old) - _has_figures(new) for old, new in zip(sample, names, strict=False) if new)
+    return changes - sum(map(_has_figures, names)) >= 2 or not (set(names) - {""}).isdisjoint(table.names)
+
+
+def _has_figures(cell: str) -> bool:
+    return cell.lstrip(" +-.([")[:1].isdecimal()

@@ -1,0 +1,64 @@
+"""What a sender is told: how its records fared, and how the peer reads them."""
+
+from heapq import nsmallest
+from typing import Any, NotRequired, TypedDict
+
+from peerd import limits
+from peerd.points.batch import Batch
+from peerd.points.schema import Schema
+
+_SETTINGS = ("label_field", "time_field", "vector_field", "hold")
+
+
+class RecordError(TypedDict):
+    record: int
+    reason: str
+
+
+class Receipt(TypedDict):
+    accepted: int
+    rejected: int
+    errors: list[RecordError]
+    fields: list[str]
+    window: int
+    held: NotRequired[int]  # With `hold`: the records that were kept for a later point.
+    settings: NotRequired[dict[str, Any]]  # Those that a sender needs in order to read records as the peer would.
+    error: NotRequired[str]  # Why the peer stopped reading.
+
+
+def schema_of(receipt: Receipt) -> Schema:
+    settings = receipt.get("settings", {})
+    return Schema(tuple(receipt["fields"]), **{name: settings[name] for name in _SETTINGS if name in settings})
+
+
+class Count:
+    """The totals of one connection or request."""
+
+    def __init__(self) -> None:
+        self.records = self.accepted = self.rejected = self.held = 0
+        self.errors: list[RecordError] = []
+
+    def add(self, batch: Batch) -> None:
+        if batch.rejects:
+            rejects = [(fault, places) for fault, places in batch.rejects.items() if not fault.skipped]
+            room = limits.MAX_RECEIPT_ERRORS - len(self.errors)
+            first = nsmallest(room, ((place, str(fault)) for fault, places in rejects for place in places[:room]))
+            self.errors += [{"record": self.records + place + 1, "reason": reason} for place, reason in first]
+            self.rejected += sum(len(places) for _, places in rejects)
+        self.records += batch.records
+        self.accepted += len(batch.points)
+        self.held += len(batch.held)
+
+    def receipt(self, schema: Schema, window: int) -> Receipt:
+        receipt = Receipt(
+            accepted=self.accepted,
+            rejected=self.rejected,
+            errors=[*self.errors],
+            fields=[*schema.fields],
+            window=window,
+        )
+        if schema.hold:
+            receipt["held"] = self.held
+        if not schema.plain:
+            receipt["settings"] = {name: value for name in _SETTINGS if (value := getattr(schema, name))}
+        return receipt

@@ -1,0 +1,104 @@
+import json
+
+import msgpack
+import pytest
+
+from peerd.errors import InputError
+from tests.points.doors import filed, reasons, streamed
+
+POINTS = [[21.5, 55], [-3, 60.5]] * 10
+FIELDS = ("temp", "humidity")
+
+SHAPES = {
+    "Tasmota": '{{"Time":"2026-03-01T10:00:00","AM2301":{{"Temp":{},"Humidity":{}}},"TempUnit":"C"}}\n',
+    "The Things Stack": '{{"uplink":{{"decoded":{{"temp":{},"humidity":{}}},"rx":[{{"rssi":-5}},{{"rssi":-9}}]}}}}\n',
+    "Telegraf's JSON": '{{"metrics":[{{"fields":{{"temp":{},"humidity":{}}},"name":"room","tags":{{}}}}]}}\n',
+    "values in objects": '{{"temp":{{"value":{},"unit":"C"}},"humidity":{{"humidity":{}}}}}\n',
+    "the top comes first": '{{"cpu":{{"temp":70}},"temp":{},"humidity":{}}}\n',
+    "not finite elsewhere": '{{"temp":{},"humidity":{},"a":nan,"b":-inf,"c":NaN,"d":-Infinity,"e":"nan"}}\n',
+    "no line ends": '{{"temp":{},"humidity":{},"note":"}}{{"}}',
+    "time and record": '[1772359200,{{"temp":{},"humidity":{}}}]\n',
+    "line protocol": 'my\\ room,host=a\\,b temp={},humidity={},n=3i,note="temp=1, humidity=2" 1772359200000000000\n',
+    "topic, then JSON": 'home/living room {{"battery":90,"temp":{},"humidity":{}}}\n',
+    "labelled": "10:00:01 -> Temp: {} °C  Heat index: 30  Humidity: {}%\n",
+    "logfmt": 'level=info temp={} humidity={} msg="all well"\n',
+    "serial plotter": "temp:{},humidity:{}\n",
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_device_is_read_the_same_through_every_door(shape, tmp_path):
+    text = "".join(SHAPES[shape].format(*point) for point in POINTS)
+    assert streamed(text, FIELDS)[0] == streamed(text, FIELDS, 1)[0] == streamed(text, FIELDS, body=True)[0] == POINTS
+    assert filed(tmp_path / "log", text, FIELDS)[0] == POINTS
+    assert filed(tmp_path / "log", text, FIELDS[::-1])[0] == [point[::-1] for point in POINTS]
+    assert filed(tmp_path / "log", text, FIELDS[:1])[0] == [point[:1] for point in POINTS]
+
+
+def test_a_name_is_a_key_then_a_path_then_a_key_at_any_depth():
+    record = json.dumps({"PM2.5": 1, "PM2": {"5": 9}, "a": {"t": 2, "v": [8, 4]}, "b": {"t": 9, "deep": {"u": 3}}})
+    assert streamed(record, ("PM2.5", "A.T", "u", "a.v.1"))[0] == [[1, 2, 3, 4]]
+    assert "t fits several keys" in reasons(streamed(record, ("t",))[2])[0]
+    assert "b is an object" in reasons(streamed(record, ("b",))[2])[0]
+
+
+def test_nested_numbers_become_the_fields_where_none_are_named(tmp_path):
+    points, _, file = filed(tmp_path / "log", SHAPES["Tasmota"].format(1, 2), ())
+    assert (file.fields, points) == (("AM2301.Temp", "AM2301.Humidity"), [[1, 2]])
+
+
+def test_other_measurements_and_topics_are_no_fault_of_a_field(tmp_path):
+    text = "cpu,host=a idle=9 1\nmem,host=a used=5i 1\ndisk,host=a used=7i 1\nhome/door 1\n"
+    points, labels, receipt = streamed(text, ("mem.used",), label_field="host")
+    assert (points, labels, set(reasons(receipt))) == ([[5]], ["a"], {"it has none of the peer's fields"})
+    assert filed(tmp_path / "log", "a/x 1\na/y 9\na/x/state 2\n", ("x",))[0] == [[1], [2]]
+    assert "set `hold`" in reasons(streamed("a/x 1\n")[2])[0]
+
+
+def test_fluent_events_in_msgpack(tmp_path):
+    time = msgpack.ExtType(0, (1_772_359_100).to_bytes(4) + bytes(4))
+    data = b"".join(map(msgpack.packb, [[time, {"x": 1, "y": 2}], [[time, {}], {"x": 3, "y": 4}]]))
+    assert streamed(data)[0] == filed(tmp_path / "events", data)[0] == [[1, 2], [3, 4]]
+    assert filed(tmp_path / "events", fields=())[2].fields == ("x", "y")
+    assert streamed(data, time_field="time", max_age=60)[2]["rejected"] == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Humidity 55.2 Temp 21.3\n" * 3, "names stand in the rows"),
+        ("10:00,temp,21.3\n10:00,humidity,55.2\n" * 3, "names stand in the rows"),
+        (",_time,_value,_field\n,10:00,21.3,temp\n,10:00,55.2,humidity\n", "one field a row"),
+        ("H 55.2 T 21.3\n" * 3, "may be no table"),
+        ("H,55.2,T,21.3\n" * 3, "may be no table"),
+        ("H: 55.2 T: 21.3\n" * 3, "may be no table"),
+        ("10:00 read 55.2 and 21.3 today\n" * 3, "may be no table"),
+    ],
+)
+@pytest.mark.parametrize("fields", [FIELDS, FIELDS[:1]])
+def test_text_that_is_no_table_is_never_read_by_position(tmp_path, text, words, fields):
+    with pytest.raises(InputError, match=words):
+        filed(tmp_path / "log", text, fields)
+    assert streamed(text, fields)[0] == []
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_vector_is_the_whole_point(tmp_path, count):
+    good = {"id": 7, "embedding": [1, 2.5]}
+    for text in (
+        (json.dumps(good) + "\n") * count,
+        (json.dumps({"id": 7, "data": [{"embedding": [1, 2.5]}]}) + "\n") * count,
+        "id,embedding\n" + '7,"[1, 2.5]"\n' * count,
+        "id;embedding\n" + "7;[1.  2.5]\n" * count,
+        msgpack.packb(good) * count,
+    ):
+        settings = {"vector_field": "embedding", "label_field": "id"}
+        expected = [[1, 2.5]] * count, ["7"] * count
+        assert streamed(text, **settings)[:2] == filed(tmp_path / "log", text, (), **settings)[:2] == expected
+    receipt = streamed('{"v":[1]}\n{"v":[1,null]}\n{"v":5}\n{"w":[1,2]}\n', vector_field="v")[2]
+    assert reasons(receipt) == [
+        "v has 1 values, and a point needs 2",
+        "y is missing",
+        "v is not one list of numbers",
+        "v is missing",
+    ]
