@@ -26,13 +26,12 @@ from peerd.runtime.address import HTTP_PORT, INGEST_PORT, LOOPBACK, UNIX, Addres
 from peerd.runtime.tokens import check_token, read_token
 
 if TYPE_CHECKING:
+    from peerd.core.models.view import KMeansStatus, MeanStatus
+    from peerd.core.monitors.threshold import ThresholdStatus
     from peerd.runtime.status import (
-        KMeansStatus,
-        MeanStatus,
         NetworkClusters,
         Prediction,
         Status,
-        ThresholdStatus,
         Tree,
     )
 

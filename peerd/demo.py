@@ -167,7 +167,7 @@ class Demo:
 def _agreement(statuses: Sequence[Status]) -> object:
     """What all the peers hold, if they are one tree at rest; else None."""
     # With no point anywhere, as when all were rejected or have aged, no model is on its way.
-    at_rest = ("fitting",) if any(status["window"]["points"] for status in statuses) else ("fitting", "warming")
+    at_rest = ("fitting",) if any(status["window"]["points"] for status in statuses) else ("stale", "warming")
     held = []
     for status in statuses:
         parts = [part for part in (status["mean"], status["kmeans"]) if part]

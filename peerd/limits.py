@@ -10,6 +10,7 @@ MAX_SUM = 1e80  # Of such lengths over all windows.
 MAX_COUNT = 1 << 53  # Counts, versions and ids on the wire. Up to here a float64 holds them exactly.
 MAX_DIM = 8192  # Twice the widest common embedding.
 MAX_K = 1024  # The root compares all pairs of centroids.
+MAX_OUTLIERS = 0.25  # Of the points. Twice as many may be outliers between rebuilds, and the rest must be the most.
 MAX_MODEL_VALUES = 1 << 19  # k × dimensions. A model, and a sample of four points a centroid, must fit a frame.
 MAX_WINDOW_VALUES = 1 << 29  # window × dimensions: 4 GiB of float64.
 MAX_FLOAT32_VALUES = 1 << 26  # Of a window that starts in float32. Widening it can hold the loop for half a second.

@@ -6,16 +6,18 @@ from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from peerd import limits
 from peerd.errors import ProtocolError
 from peerd.numerics import Floats
-from peerd.numerics.matching import match
+from peerd.numerics.matching import gaps, match
 
 MAX_MAGNITUDE = 1e100  # Of any float that travels: above any sum of scaled values, and safe to square.
 LEAST_EPSILON = 1e-90  # For points that are all at the origin. Safe to square, and to divide by.
 SUM_ROUNDING = 1e-13  # Of the radius: well over what summing a window in float64 can be off.
 ROUNDING_MARGIN = 16  # How many times ε must exceed the centroids' rounding error.
+OUTLIER_HEADROOM = 2  # Between rebuilds, the outliers may grow to this many times the share that the settings allow.
 
 RuleName = Literal["rootward", "symmetric"]
 Fit = Literal["overall", "each"]
@@ -37,6 +39,13 @@ class Terms(Struct, frozen=True, array_like=True):
     rule: RuleName = "rootward"
     alpha: Share = 0.5
     fit: Fit = "overall"
+    outliers: Annotated[float, Meta(ge=0, le=limits.MAX_OUTLIERS)] = 0.01
+    standardize: bool = False
+
+    @property
+    def searches(self) -> bool:
+        """Whether there are several optima to choose from. A plain mean has only one."""
+        return self.k > 1 or self.outliers > 0
 
 
 class Model(Struct, frozen=True, array_like=True, eq=False):
@@ -55,7 +64,13 @@ class Model(Struct, frozen=True, array_like=True, eq=False):
     next_id: Count
     centers: Floats
     radii: Floats
-    shares: Floats
+    shares: Floats  # Of the points that are no outliers.
+    scale: Floats | None = None  # What the fields were divided by.
+    scale_points: Count = 0  # How many points the scale was measured on. 0: it was given.
+    reach: Positive | None = None  # A point further from its centroid is an outlier. None: no point is.
+    outliers: Annotated[float, Meta(ge=0, le=1)] = 0.0  # Their share of all points.
+    deviation: Length = 0.0  # The standard deviation of a point's distance from its centroid.
+    searched: bool = False  # The centroids come straight from a search, and not from Lloyd steps since one.
 
     @property
     def key(self) -> tuple[int, int]:
@@ -67,9 +82,25 @@ class Model(Struct, frozen=True, array_like=True, eq=False):
         """The mean distance from a point to its centroid."""
         return math.fsum(self.radii * self.shares)
 
-    def check(self, dim: int, k: int | None = None) -> None:
-        """Raise ProtocolError unless the parts of a model from elsewhere fit together."""
-        k = len(self.ids) if k is None else k
+    @property
+    def positions(self) -> Floats:
+        """The centres in the user's units."""
+        return self.centers if self.scale is None else self.centers * self.scale
+
+    def rescaled(self, scale: Floats | None) -> "Model":
+        """The same clusters under another scale. Lengths are only estimates, from the fields' mean factor."""
+        if same_scale(scale, self.scale):
+            return self
+        factors = (1 if self.scale is None else self.scale) / (np.ones(1) if scale is None else scale)
+        factor = math.sqrt(np.mean(factors**2))
+        reach = self.reach and self.reach * factor
+        centers, radii, epsilon = self.centers * factors, self.radii * factor, self.epsilon * factor
+        return replace(self, scale=scale, centers=centers, radii=radii, epsilon=epsilon, reach=reach)
+
+    def check(self, dim: int, like: "Model | None" = None) -> None:
+        """Raise ProtocolError unless the parts of a model from elsewhere fit together, and have the shape of `like`."""
+        like = like or self
+        k = len(like.ids)
         arrays = self.centers, self.radii, self.shares
         if not (
             0 < k == len(self.ids) <= self.terms.k
@@ -78,8 +109,21 @@ class Model(Struct, frozen=True, array_like=True, eq=False):
             and min(self.radii.min(), self.shares.min()) >= 0
             and max(np.abs(self.centers).max(), self.radii.max()) <= limits.MAX_LENGTH
             and abs(self.shares.sum() - 1) < 1e-6
+            and (self.reach is None) == (like.reach is None) == (self.terms.outliers == 0)
+            and 0 <= self.outliers <= self.terms.outliers
         ):
             raise ProtocolError("a model's parts do not fit together")
+        check_scale(self.scale, dim)
+
+
+def check_scale(scale: Floats | None, dim: int) -> None:
+    """Raise ProtocolError unless a scale from elsewhere is one that the settings would allow."""
+    if scale is not None and not (scale.shape == (dim,) and scale.dtype == float and scale.min() >= limits.MIN_SCALE):
+        raise ProtocolError("its scale does not fit the fields")
+
+
+def same_scale(one: Floats | None, other: Floats | None) -> bool:
+    return one is other or (one is not None and other is not None and np.array_equal(one, other))
 
 
 def epsilon_for(terms: Terms, centers: Floats, radii: Floats, shares: Floats) -> float:
@@ -92,16 +136,19 @@ def epsilon_for(terms: Terms, centers: Floats, radii: Floats, shares: Floats) ->
     return min(max(terms.epsilon or terms.tolerance * radius, least), MAX_MAGNITUDE)
 
 
-def to_outbid(version: int) -> int:
+def to_supersede(version: int) -> int:
     """What the next version must be above. Only a faulty peer can bring on the last one; counting then starts over."""
     return version % limits.MAX_COUNT
 
 
 def inherit_ids(previous: Model | None, centers: Floats, next_id: int) -> tuple[tuple[int, ...], int]:
-    """Ids for new centroids, and the next free id. One within twice an old cluster's radius may take that one's id."""
+    """Ids for new centroids, and the next free id.
+
+    A centroid keeps its id if it has moved less than half the way to what was its nearest neighbour.
+    """
     if next_id + len(centers) > limits.MAX_COUNT:  # As for versions.
         previous, next_id = None, 0
-    pairs = match(previous.centers, np.maximum(2 * previous.radii, previous.epsilon), centers) if previous else {}
+    pairs = match(previous.centers, gaps(previous.centers) / 2, centers) if previous else {}
     fresh = itertools.count(next_id)
     ids = tuple(previous.ids[pairs[row]] if previous and row in pairs else next(fresh) for row in range(len(centers)))
     return ids, next(fresh)

@@ -17,8 +17,10 @@ import uvloop
 
 from peerd.config import Config
 from peerd.core.events import Event
+from peerd.core.models.events import ModelInstalled
 from peerd.core.node import Node
 from peerd.errors import PeerdError
+from peerd.numerics.scales import divisors_of
 from peerd.points.batch import Batch
 from peerd.points.checks import check
 from peerd.points.formats import arrays
@@ -27,7 +29,7 @@ from peerd.points.receipts import Count, Receipt
 from peerd.runtime import sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.driver import STOPPED, Driver
-from peerd.runtime.events import Events
+from peerd.runtime.events import Events, Notice
 from peerd.runtime.history import History
 from peerd.runtime.http.guard import Guard
 from peerd.runtime.http.server import serve_http
@@ -37,7 +39,6 @@ from peerd.runtime.links.tls import read_keys
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters import compiler
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer
-from peerd.runtime.notices import Notice
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
 from peerd.runtime.storage.checkpoint import Checkpoints
@@ -198,28 +199,31 @@ class Peer:
         keys = read_keys(config.key_file) if config.key_file else []
         name = f"{socket.gethostname()}:{bound.port}" if bound else f"{socket.gethostname()}/{os.getpid()}"
         settings = config.settings(name, config.reachable_at(bound))
-        scale = np.array(settings.divisors)
-        microclusters = Microclusterer(scale, config.half_life) if config.microclusters else None
+        microclusters = Microclusterer(np.array(settings.divisors), config.half_life) if config.microclusters else None
         if microclusters:
             stack.callback(microclusters.close)
-        checkpoints = Checkpoints(config.state_dir, settings, microclusters) if config.state_dir else None
+        checkpoints = (
+            Checkpoints(config.state_dir, settings, microclusters, config.bounds) if config.state_dir else None
+        )
         if checkpoints:
             checkpoints.open()
             stack.callback(checkpoints.close)
-        events, history = Events(settings.fields, scale), History()
+        events, history = Events(settings.fields), History()
         stack.callback(events.close)
 
         def publish(event: Event) -> None:
             events.publish(event)
             history.note(event)
+            if microclusters and isinstance(event, ModelInstalled):
+                microclusters.rescale(divisors_of(node.scale.present, settings.dim))
 
-        source = microclusters.find_scaled if microclusters else None
+        source = microclusters.find if microclusters else None
         node = Node(settings, now=time.monotonic(), wall=time.time(), rng=np.random.default_rng(), microclusters=source)
         driver = Driver(node, keys, config.seeds, publish)
         stack.callback(driver.stop)
         addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)
         intake = Intake(config.point_schema(), config.window, config.max_age)
-        return Service(settings, intake, scale, driver, events, history, microclusters, checkpoints, addresses)
+        return Service(settings, intake, driver, events, history, microclusters, checkpoints, addresses)
 
     async def _open_doors(self, service: Service, token: str | None, stack: AsyncExitStack) -> None:
         config = self.config
@@ -257,6 +261,8 @@ async def _restore(service: Service) -> None:
     if service.checkpoints and (saved := await in_thread(service.checkpoints.load)):
         log.info("restoring %d points from %s", len(saved.rows), service.checkpoints.path)
         service.driver.give(saved)
+        if service.microclusters:
+            service.microclusters.rescale(service.scale)
 
 
 def _announce(service: Service) -> None:

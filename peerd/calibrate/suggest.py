@@ -13,8 +13,10 @@ from peerd.calibrate.bounds import Range, field_range
 from peerd.config import Config
 from peerd.config.options import ModelOptions
 from peerd.core.hints import sampling_noise
-from peerd.numerics import Floats, kmeans
+from peerd.numerics import Floats
 from peerd.numerics.assign import Centroids
+from peerd.numerics.kmeans import Problem
+from peerd.numerics.sampling import Cells
 from peerd.numerics.scales import divisors, spreads
 from peerd.points.schema import listing
 from peerd.sim.truth import Truth
@@ -24,7 +26,6 @@ LOOSEST = 0.5  # The largest tolerance worth taking for the sake of a window tha
 LEAST_WINDOW_SECONDS = 60  # A window that turns over within a few τ would outrun any rebuild.
 DAY = 86400
 NOTABLE = 0.005  # The share of wild readings in a field that is worth a warning.
-REFRESH_WINDOWS = 4
 THRESHOLD_MARGIN = 1.5
 RADIUS_POINTS = 2000
 
@@ -95,7 +96,7 @@ def add_threshold(suggestion: Suggestion, streams: Sequence[Floats], rate: float
     center = np.array([Config(**{"threshold": 1} | suggestion.settings).reference]) / scale
     truth = Truth.of(streams, config.settings(), rate)
     first = min(truth.start, truth.ticks) - 1
-    furthest = max(float(off.max()) for off in truth.off(center, first, truth.ticks))
+    furthest = max(float(off.max()) for off, _ in truth.steps(Centroids(center), scale, first, truth.ticks))
     # Samples that fill one window or two show next to none of the mean's wandering.
     noise = sampling_noise(float(np.linalg.norm(grains / scale)) or 1.0, 1, len(truth.points(first)))
     reason = f"With full windows, the samples' mean was never further than {furthest:.3g} from the reference."
@@ -206,14 +207,12 @@ def _timings(suggestion: Suggestion, rate: float) -> None:
     usual, gap = ModelOptions(), 1 / rate
     suggestion.offer("bucket", max(_round_up(gap, 3), usual.bucket), "At most one report a reading.")
     suggestion.offer("tau", max(_round_up(2 * gap, 3), usual.tau), "An alert must outlast the next reading.")
-    refresh = min(max(round(REFRESH_WINDOWS * suggestion.settings["window"] * gap), usual.refresh), limits.MAX_SECONDS)
-    suggestion.offer("refresh", refresh, f"No more often than every {REFRESH_WINDOWS} windows.")
 
 
 def _radius(config: Config, points: Floats) -> float:
     rng = np.random.default_rng(0)
     sample = points[rng.integers(len(points), size=RADIUS_POINTS)] / config.settings().divisors
-    centers = kmeans.seed(sample, np.ones(len(sample)), max(config.k, 1), None, rng)
+    centers = Problem(Cells.of(sample), max(config.k, 1), rng).descend()
     return max(float(Centroids(centers).nearest(sample)[1].mean()), limits.MIN_SCALE)
 
 

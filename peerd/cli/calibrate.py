@@ -36,7 +36,7 @@ MOST_SIMULATED = 64  # Traffic on a link hardly depends on the number of peers.
 )
 @click.option("--with-threshold", is_flag=True, help="Add a reference, and a threshold that the samples do not cross.")
 @file_options
-@setting_options(ModelOptions)
+@setting_options(ModelOptions, without="standardize")
 def command(
     paths: tuple[str, ...],
     rate: float,

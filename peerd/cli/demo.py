@@ -13,7 +13,7 @@ from peerd import limits
 from peerd.cli import render
 from peerd.cli.files import FILE, file_options, read_files, read_rate
 from peerd.cli.options import setting_options
-from peerd.cli.replaying import check_standardize, progress_bars, standardize_option
+from peerd.cli.replaying import progress_bars
 from peerd.config import Config
 from peerd.config.options import DemoOptions
 from peerd.demo import FREE_PORT, STEP_SECONDS, Demo, Site
@@ -45,7 +45,6 @@ RATE = 200.0
 @click.option("--rows", type=click.IntRange(1), metavar="N", help="Feed each peer no more than this.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For generated clusters.")
 @click.option("--http", default=FREE_PORT, metavar="ADDRESS", help="The dashboard's. Default: a free loopback port.")
-@standardize_option
 @click.option("--json", "as_json", is_flag=True, help="Feed to the end, wait for quiet, print every status, and exit.")
 @file_options
 @setting_options(DemoOptions)
@@ -56,7 +55,6 @@ def command(
     rows: int | None,
     seed: int,
     http: str,
-    standardized: bool,
     as_json: bool,
     reading: ReadOptions,
     options: DemoOptions,
@@ -67,7 +65,6 @@ def command(
     """
     if paths and (peers not in (None, len(paths)) or len(paths) > limits.MAX_DEMO_PEERS):
         raise ConfigError(f"each file gets one peer, up to {limits.MAX_DEMO_PEERS}; leave out --peers")
-    check_standardize(standardized, options)
     if not Address.parse(http).loopback:
         raise ConfigError("--http: the demo stays on loopback. To serve other machines, use `peerd run`.")
     count = len(paths) or peers or PEERS
@@ -81,10 +78,11 @@ def command(
                 config = Config(**{"k": 4} | ({} if options.dim else {"fields": "x,y"}) | options.given())
                 length = rows or (3 * config.window if as_json else None)
                 sites = [Site.generated(number + 1, config, rate or RATE, seed, length) for number in range(count)]
-            if standardized:
+            if config.standardize:  # The demo has all its data at hand, so its scale never needs to change.
                 samples = (site.rows(0, site.length if paths and site.length else config.window) for site in sites)
                 points = (check(config.point_schema(), Batch(rows)).points for rows in samples)
-                config = Config(**config.given() | {"scale": standardize(points if config.normalize else samples)})
+                scale = standardize(points if config.normalize else samples)
+                config = Config(**config.given() | {"scale": scale, "standardize": False})
             _start(demo, config, sites, http, to_stderr=as_json)
             if as_json:
                 _feed_all(demo, sites, rate)

@@ -20,13 +20,13 @@ from peerd.runtime.lists import items
 Callback = Callable[..., None]
 
 
-def setting_options(model: type[ModelOptions]) -> Callable[[Callback], Callback]:
+def setting_options(model: type[ModelOptions], without: str | None = None) -> Callable[[Callback], Callback]:
     """Adds `--config` and a flag for each of the model's settings, and passes them all as one argument, `options`.
 
     A flag overrides its variable, which overrides the file. The file may hold any of a peer's settings, so that one
-    file serves every command.
+    file serves every command. The setting `without` is left out.
     """
-    names = list(model.model_fields)
+    names = [name for name in model.model_fields if name != without]
 
     def decorate(callback: Callback) -> Callback:
         @functools.wraps(callback)

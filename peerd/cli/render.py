@@ -4,8 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+from peerd.core.models.view import KMeansStatus, MeanStatus, ModelStatus
+from peerd.core.monitors.threshold import ThresholdStatus
 from peerd.runtime.logs import printable
-from peerd.runtime.status import KMeansStatus, MeanStatus, ModelStatus, Status, ThresholdStatus, Tree, TreePeer
+from peerd.runtime.status import Status, Tree, TreePeer
 
 MOST_FIELDS = 12  # More columns would not fit a terminal.
 

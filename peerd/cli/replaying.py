@@ -9,7 +9,6 @@ import click
 
 from peerd.cli.files import read_files, read_rate
 from peerd.config.options import ModelOptions
-from peerd.errors import ConfigError
 from peerd.numerics import Floats
 from peerd.points.files import ReadOptions
 
@@ -23,12 +22,6 @@ rate_option = click.option(
     callback=partial(read_rate, 1e7),
     help="Rows a second at each peer, as 200 or 1/60. Default: 1.",
 )
-standardize_option = click.option("--standardize", "standardized", is_flag=True, help="Compute --scale from the data.")
-
-
-def check_standardize(standardized: bool, options: ModelOptions) -> None:
-    if standardized and options.scale:
-        raise ConfigError("--standardize computes --scale. Set only one of the two.")
 
 
 def read_streams(

@@ -13,7 +13,7 @@ from peerd import limits
 from peerd.cli import render
 from peerd.cli.files import FILE, file_options
 from peerd.cli.options import setting_options
-from peerd.cli.replaying import check_standardize, progress_bars, rate_option, read_streams, standardize_option
+from peerd.cli.replaying import progress_bars, rate_option, read_streams
 from peerd.config import Config
 from peerd.config.options import ModelOptions
 from peerd.errors import ConfigError, PeerdError
@@ -23,7 +23,7 @@ from peerd.runtime.durations import seconds
 from peerd.sim import rivals, wire, workloads
 from peerd.sim.figures import ModelFigures, Run, ThresholdFigures
 from peerd.sim.replay import replay
-from peerd.sim.scenario import Scenario, Shape
+from peerd.sim.scenario import Scenario, Shape, changed
 from peerd.sim.workloads import Workload
 
 PICTURES = ".png", ".svg", ".pdf"
@@ -58,7 +58,6 @@ def _delay(context: click.Context, parameter: click.Parameter, text: str) -> flo
 )
 @click.option("--tree", type=click.Choice(get_args(Shape)), default="formed", help="Default: formed, by the peers.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Fixes the run. Default: 0.")
-@standardize_option
 @click.option("--compare", is_flag=True, help="Add the paper's algorithm, periodic recomputation and every point.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw error and messages over time.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
@@ -74,7 +73,6 @@ def command(
     bandwidth: float | None,
     tree: Shape,
     seed: int,
-    standardized: bool,
     compare: bool,
     plot: Path | None,
     as_json: bool,
@@ -87,7 +85,6 @@ def command(
     """
     if paths and (workload or peers not in (None, len(paths))):
         raise ConfigError("each file gets one peer; leave out --peers and --workload")
-    check_standardize(standardized, options)
     if plot:
         _check_plot(plot)
     if paths:
@@ -100,9 +97,10 @@ def command(
     given = {"dim": data.dim, **data.settings, **options.given()}
     if "tolerance" in given and "epsilon" not in options.given():
         given.pop("epsilon", None)
-    if standardized:
-        given["scale"] = standardize(data.streams)
-    scenario = Scenario(data, Config(**given).settings(), rate, delay, tree, seed, 1000 * (bandwidth or math.inf))
+    settings = Config(**given).settings()
+    if options.standardize:  # The peers measure their own scale. Rivals cannot, so they are given that of all the data.
+        settings = changed(settings, scale=standardize(data.streams))
+    scenario = Scenario(data, settings, rate, delay, tree, seed, 1000 * (bandwidth or math.inf))
 
     with progress_bars() as progress:
         progress("peerd", 0)

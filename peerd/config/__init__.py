@@ -52,7 +52,10 @@ class Config(Options):
             cluster=self.cluster,
             fields=self.field_names,
             scale=self.scale or None,
-            terms=Terms(self.k, self.tolerance, self.epsilon, self.rule, self.alpha, self.fit),
+            normalize=self.normalize,
+            terms=Terms(
+                self.k, self.tolerance, self.epsilon, self.rule, self.alpha, self.fit, self.outliers, self.standardize
+            ),
             window=self.window,
             max_age=self.max_age,
             tau=self.tau,
@@ -98,6 +101,8 @@ class Config(Options):
         for name, (low, high) in self.bounds.items():
             if not low <= high:
                 raise ConfigError(f"bounds: no value of {name!r} lies from {low:g} to {high:g}")
+        if self.standardize and self.scale:
+            raise ConfigError("standardize measures scale. Set only one of the two.")
         if self.reference and self.threshold is None:
             raise ConfigError("reference has no effect without threshold. Set both.")
 

@@ -46,6 +46,7 @@ class ModelOptions(BaseModel):
     fields: Annotated[tuple[Name, ...], Listed] = setting((), "NAME,...", "Names of a point's components.")
     dim: int | None = setting(None, "N", "How many components, if they need no names.", ge=1, le=limits.MAX_DIM)
     scale: Annotated[tuple[Size, ...], Listed] = setting((), "X,...", "A divisor for each field. Default: 1 each.")
+    standardize: bool = setting(False, "", "Let the network measure scale from the data.")
     missing: Markers = setting((), "X,...", 'Values that mean "no reading".')
     bounds: Ranges = setting({}, "NAME=LO:HI,...", "Valid ranges. A record outside one is rejected.")
     normalize: bool = setting(False, "", "Scale points to unit length, which gives cosine distance.")
@@ -56,6 +57,9 @@ class ModelOptions(BaseModel):
         None, "TIME", "How long a label's last value of a field stands in for one that a record lacks."
     )
     k: int = setting(8, "N", "Centroids. With 0 only the mean is kept.", ge=0, le=limits.MAX_K)
+    outliers: float = setting(
+        0.01, "X", "The largest share of far points that k-means leaves out.", ge=0, le=limits.MAX_OUTLIERS
+    )
     window: int = setting(2000, "N", "Points kept by each peer.", ge=1)
     max_age: Annotated[Interval | None, Off] = setting(None, "TIME", "Points also leave the window at this age.")
     tolerance: Size = setting(0.25, "X", "ε as a share of the model's radius.")
@@ -67,7 +71,9 @@ class ModelOptions(BaseModel):
     fit: Fit = setting("overall", "overall|each", "Judge the centroids together, or each by itself.")
     sample: int | None = setting(None, "N", "Points in a sample wave. Default: by k.", ge=1)
     refine: int = setting(4, "N", "The most sums waves in a rebuild.", ge=0, le=1000)
-    refresh: Duration = setting("10m", "TIME", "The oldest that a model may get. 0: no limit.")
+    refresh: Annotated[Duration | None, Auto] = setting(
+        "auto", "TIME", "The oldest that a model may get. 0: no limit. `auto` follows the data's pace."
+    )
     threshold: Annotated[Size | None, Off] = setting(
         None, "X", "Flag when the global mean is further than this, in scaled units, from the reference."
     )

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from peerd import limits
-from peerd.core.effects import Effect, RunJob
+from peerd.core.effects import Effect, Lane, RunJob
 from peerd.core.settings import Settings
 
 T = TypeVar("T")
@@ -31,14 +31,14 @@ class Context:
         """A generator for one job, which runs on another thread."""
         return np.random.default_rng(self.rng.integers(1 << 63))
 
-    def compute(self, work: int, run: Callable[[], T], then: Callable[[T], None]) -> None:
+    def compute(self, work: float, run: Callable[[], T], then: Callable[[T], None], lane: Lane = "sums") -> None:
         """Call `then(run())`: at once if `work` arithmetic steps are few, else when the driver has run the job."""
         if work <= limits.INLINE_WORK:
             then(run())
             return
         self._next_job += 1
         self._jobs[self._next_job] = then
-        self.effects.append(RunJob(self._next_job, run))
+        self.effects.append(RunJob(self._next_job, run, lane))
 
     def job_done(self, job: int, result: object) -> None:
         self._jobs.pop(job)(result)

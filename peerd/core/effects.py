@@ -2,9 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from peerd.core.events import Event
 from peerd.wire.messages import Message
+
+# Summing a window is short and urgent. A search can take seconds, and a user's query may wait for a compiler.
+Lane = Literal["sums", "search", "query"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +36,16 @@ class Close:
 
 @dataclass(frozen=True, slots=True)
 class RunJob:
-    """Call `work` off the event loop, and give its result back as `JobDone`."""
+    """Call `work` off the event loop, and give its result back as `JobDone`. A job waits only for those in its lane."""
 
     job: int
     work: Callable[[], object]
+    lane: Lane
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """Every `Ask…` input gets one, in bounded time. `result` is None if the tree changed under the question."""
+    """Every `Ask` input gets one, in bounded time. `result` is None if the tree changed under the question."""
 
     request: int
     result: object

@@ -4,30 +4,15 @@ import math
 
 import numpy as np
 
-from peerd.core.rebuild.recipe import sample_size
 from peerd.core.settings import Settings
 from peerd.model import Model, Terms
+from peerd.numerics import Floats, Rows
+from peerd.numerics.scales import scaled
 from peerd.numerics.window import Window
-from peerd.wire.messages import Watch
 
-IDLE_SECONDS = 600.0
-IDLE_GAPS = 10  # A stream with one reading an hour is not idle after ten minutes.
 SAMPLED_VALUES = 1 << 14  # Hints are worked out for each `/status`, from the latest points only.
-
-
-class Pulse:
-    """When points last came, and when their absence becomes worth a hint."""
-
-    def __init__(self, now: float) -> None:
-        self.last = now
-        self._gap = 0.0
-
-    def beat(self, now: float) -> None:
-        self._gap, self.last = max(now - self.last, 0.9 * self._gap), now
-
-    @property
-    def idle_at(self) -> float:
-        return self.last + max(IDLE_SECONDS, IDLE_GAPS * self._gap)
+# Distances from the mean whose standard deviation is this many times their average come from a few very far points.
+WILD_DEVIATION = 1.9
 
 
 def sampling_noise(radius: float, k: int, window: int) -> float:
@@ -35,8 +20,8 @@ def sampling_noise(radius: float, k: int, window: int) -> float:
     return radius * math.sqrt(2.5 * k / window)
 
 
-def lopsided(settings: Settings, window: Window) -> list[str]:
-    points = window.recent(max(SAMPLED_VALUES // window.dim, 32))
+def lopsided(settings: Settings, window: Window, scale: Floats | None) -> list[str]:
+    points = _latest(window, scale)
     if window.dim < 2 or len(points) < 32:
         return []
     variances = points.var(axis=0)
@@ -46,7 +31,7 @@ def lopsided(settings: Settings, window: Window) -> list[str]:
     share = variances[largest] / variances.sum()
     return [
         f"Field {settings.fields[largest]!r} holds {share:.0%} of the variance of this peer's latest points, so the "
-        "others hardly count. If the units differ, set scale; `peerd calibrate` suggests one."
+        "others hardly count. If the units differ, set standardize, or a scale from `peerd calibrate`."
     ]
 
 
@@ -62,11 +47,10 @@ def noisy(settings: Settings, name: str, model: Model | None, window: Window) ->
     ]
 
 
-def sampled(settings: Settings, model: Model | None) -> list[str]:
+def sampled(settings: Settings, model: Model, size: int) -> list[str]:
     """For the root, whose `refine` and `sample` make the model."""
-    if model is None or settings.refine or len(model.ids) < 2:
+    if settings.refine or len(model.ids) < 2:
         return []
-    size = sample_size(settings, model.terms.k, uniform=True)
     noise = model.radius * math.sqrt(len(model.ids) / size)
     if noise <= model.epsilon or size >= model.points:
         return []
@@ -76,10 +60,43 @@ def sampled(settings: Settings, model: Model | None) -> list[str]:
     ]
 
 
-def expired(window: Window) -> list[str]:
-    if len(window) or not window.end:
+def dragged(settings: Settings, mean: Model, clusters: Model | None, window: Window) -> list[str]:
+    """The mean is exact, so a few wild readings can take it far from where nearly all points are."""
+    if mean.deviation <= WILD_DEVIATION * mean.radius:
         return []
-    return ["All this peer's points have passed max_age. If that is so everywhere, the models are out of date."]
+    if clusters and clusters.reach:
+        usual = clusters.shares @ clusters.rescaled(mean.scale).centers
+    elif len(window):
+        usual = np.median(_latest(window, mean.scale), axis=0)
+    else:
+        return []
+    offsets = mean.centers[0] - usual
+    if np.linalg.norm(offsets) <= mean.terms.tolerance * mean.radius / 2:
+        return []
+    field = int(np.abs(offsets).argmax())
+    by = offsets[field] * (1 if mean.scale is None else mean.scale[field])
+    return [
+        f"A few outliers drag the mean of field {settings.fields[field]!r} by {by:+.3g}. If they are faults, set "
+        "bounds for that field, and they will be rejected."
+    ]
+
+
+def aged(settings: Settings, window: Window) -> list[str]:
+    if window.start and not len(window):
+        return ["All this peer's points have passed max_age. If that is so everywhere, the models are out of date."]
+    if window.start and len(window) == window.capacity and settings.max_age is not None:
+        return [
+            f"Points leave this peer's window before max_age, because it holds only {window.capacity}. Raise window "
+            "if all peers are to cover the same period."
+        ]
+    return []
+
+
+def keeping(age: float) -> str:
+    return (
+        f"This peer is cut off, and keeps the fleet's model, which is {max(age, 0):.0f} s old. It will make its own "
+        "after ten minutes, once its window has turned over, or on POST /rebuild."
+    )
 
 
 def idle(name: str | None) -> list[str]:
@@ -88,13 +105,14 @@ def idle(name: str | None) -> list[str]:
     return [f"Peer {name!r} has long been idle, and its old points still count. Check its feed, or set max_age."]
 
 
-def overruled(own: Terms, terms: Terms, own_watch: Watch, watch: Watch) -> list[str]:
-    pairs = [(name, getattr(own, name), getattr(terms, name)) for name in own.__struct_fields__]
-    for name in ("threshold", "reference"):
-        if name == "threshold" or (own_watch.limit and watch.limit):
-            pairs.append((name, getattr(own_watch.limit, name, None), getattr(watch.limit, name, None)))
-    return [
-        f"This peer's {name} is {ours}, but it follows the root's, which is {theirs}."
-        for name, ours, theirs in pairs
-        if ours != theirs
-    ]
+def overruled(setting: str, ours: object, roots: object) -> list[str]:
+    return [] if ours == roots else [f"This peer's {setting} is {ours}, but it follows the root's, which is {roots}."]
+
+
+def overruled_terms(ours: Terms, roots: Terms) -> list[str]:
+    names = ours.__struct_fields__
+    return [hint for name in names for hint in overruled(name, getattr(ours, name), getattr(roots, name))]
+
+
+def _latest(window: Window, scale: Floats | None) -> Rows:
+    return scaled(window.recent(max(SAMPLED_VALUES // window.dim, 32)), scale)

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
-from peerd.model import Model
+from peerd.core.questions.question import Question
 from peerd.numerics import Floats, Rows
 from peerd.wire.messages import Message
 
@@ -83,38 +83,23 @@ class ClockSet:
 class Restore:
     """A checkpoint, given before any other input.
 
-    `rows` are in scaled units, oldest first. `ages` gives (number of rows, their age) for consecutive runs of them.
+    `rows` are in the user's units, oldest first. `ages` gives (number of rows, their age) for consecutive runs of them.
     """
 
     rows: Floats
     ages: Sequence[tuple[int, float]]
-    models: Mapping[Literal["mean", "kmeans"], Model]
+    monitors: Mapping[str, Any]  # What each monitor saved, by its name.
+    dropped: int = 0  # Saved rows that are not among `rows`.
 
 
 @dataclass(frozen=True, slots=True)
-class AskRebuild:
-    """Answered with True once the new models are here, or False if no window holds a point."""
+class Ask:
+    """Put a question to the tree. The `Answer` has the same `request`."""
 
     request: int
+    question: Question[Any]
 
 
-@dataclass(frozen=True, slots=True)
-class AskTree:
-    """Answered with a tuple of `wire.messages.Entry`."""
-
-    request: int
-
-
-@dataclass(frozen=True, slots=True)
-class AskClusters:
-    """Answered with `snapshot.Clusters`: the whole network's micro-clusters in k groups."""
-
-    request: int
-    k: int
-    horizon: float | None
-
-
-Ask = AskRebuild | AskTree | AskClusters
 Input = (
     Tick | Points | Opened | DialEnded | Received | Receiving | Congested | Closed | JobDone | ClockSet | Restore | Ask
 )

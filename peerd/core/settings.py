@@ -10,7 +10,8 @@ class Settings:
     name: str = "peer"
     cluster: str = "peerd"
     fields: tuple[str, ...]
-    scale: tuple[float, ...] | None = None  # None: 1 for each field.
+    scale: tuple[float, ...] | None = None  # None: 1 for each field, or with `terms.standardize` as measured.
+    normalize: bool = False
 
     terms: Terms = field(default_factory=Terms)
     window: int = 2000
@@ -19,7 +20,7 @@ class Settings:
     bucket: float = 0.1
     sample: int | None = None  # None: by k.
     refine: int = 4
-    refresh: float = 600.0  # 0: never.
+    refresh: float | None = None  # None: auto. 0: never.
     threshold: float | None = None
     reference: tuple[float, ...] | None = None  # In the user's units. None: the origin.
 

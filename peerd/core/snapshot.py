@@ -1,28 +1,28 @@
-"""A node's state at one moment: all that HTTP and metrics read. Lengths and centres are in scaled units."""
+"""A node's state at one moment: all that HTTP and metrics read."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
-
-from peerd.model import Model
-from peerd.numerics import Floats
-
-State = Literal["warming", "fitting", "alerting", "rebuilding", "partial", "isolated"]
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Protocol
 
 
-@dataclass(frozen=True, slots=True)
-class ModelView:
-    state: State
-    model: Model | None
-    # To be read against ε: at the root, the misfit that it knows of; elsewhere, that of the withheld vector.
-    misfit: float
+class Measure(NamedTuple):
+    """One sample of a Prometheus metric. A value that is not known is None, so that it never reads as 0."""
+
+    name: str
+    meaning: str
+    value: float | None
+    labels: Mapping[str, str] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class ThresholdView:
-    exceeded: bool | None
-    since: float  # Wall time.
-    threshold: float
-    reference: tuple[float, ...]  # In the user's units.
+class View(Protocol):
+    """A monitor's state at one moment."""
+
+    def status(self) -> Mapping[str, Any]:
+        """Its part of `/status`, as plain data."""
+
+    def measures(self) -> Iterable[Measure]:
+        """Its part of `/metrics`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,17 +36,19 @@ class Snapshot:
     points: int
     idle_seconds: float  # Since the last point, or since the start.
     hints: tuple[str, ...]
-    mean: ModelView
-    kmeans: ModelView | None
-    threshold: ThresholdView | None
+    monitors: Mapping[str, View | None]  # None for one that is off.
+
+    def __getattr__(self, monitor: str) -> Any:
+        """A monitor's view by its name, as in `snapshot.kmeans`."""
+        try:
+            return self.monitors[monitor]
+        except KeyError:
+            raise AttributeError(monitor) from None
 
 
-@dataclass(frozen=True, slots=True)
-class Clusters:
-    """A one-off clustering of the micro-clusters of `peers` peers. It has no rows if they hold none."""
-
-    peers: int
-    weight: float
-    centers: Floats
-    shares: Floats
-    radii: Floats
+def timestamp(wall: float, precision: str = "seconds") -> str:
+    """
+    >>> timestamp(86400.5)
+    '1970-01-02T00:00:00Z'
+    """
+    return datetime.fromtimestamp(wall, UTC).isoformat(timespec=precision).replace("+00:00", "Z")

@@ -16,8 +16,10 @@ NARROW_ROWS = 8  # Dimensions. Along rows shorter than this, NumPy is so slow th
 LONG_ROWS = 64  # ...and along rows this long, a dot product for each pays.
 FLOAT32_ERROR = 1e-5  # About the most that float32 adds to a sum, as a share of the distances summed.
 LEAST_SLACK = 1e-15  # Lengths much under this have squares that float32 takes for 0.
+MOST_FLOAT32_REACH = 1e18  # The square of a longer distance overflows in float32, which would make an outlier of it.
 
-# The columns of a table of sums, which has a row for each centroid. Tables about the same centroids add up.
+# The columns of a table of sums. It has a row for each centroid and, where there is a reach, a last row that only
+# counts the outliers. Tables about the same centroids add up.
 OFFSET = slice(0, -3)  # The sum of x − centroid.
 DISTANCE = -3
 COUNT = -2
@@ -28,19 +30,21 @@ class Centroids:
     """Centroids made ready for assigning many points.
 
     `slack` is the length by which a point's part in a table of sums may be off. Where it allows, float32 points are
-    summed in float32.
+    summed in float32. A point further than `reach` from its centroid is an outlier, and adds to no centroid's sums.
 
     >>> labels, distances = Centroids(np.array([[0.0, 0.0], [10.0, 0.0]])).nearest(np.array([[7.0, 4.0]]))
     >>> labels.tolist(), distances.tolist()
     ([1], [5.0])
     """
 
-    def __init__(self, centers: Floats, slack: float = 0.0) -> None:
+    def __init__(self, centers: Floats, slack: float = 0.0, reach: float | None = None) -> None:
         self.centers = centers
+        self.reach = reach
+        self.shape = (len(centers) + (reach is not None), centers.shape[1] + 3)  # Of a table of sums.
         self._k, self._dim = centers.shape
         self._slack = slack
         self._labeller = Labeller(centers) if self._k > 1 else None
-        self._wide = _Adder(centers)
+        self._wide = _Adder(centers, reach)
         self.chunk = chunk_rows(self._k + self._dim)  # How many points are best taken at once.
 
     def nearest(self, points: Rows) -> tuple[Indices, Floats]:
@@ -54,7 +58,7 @@ class Centroids:
 
     def sums(self, points: Rows, weights: Floats | None = None) -> Floats:
         """The table of sums over `points`."""
-        table = np.zeros((self._k, self._dim + 3))
+        table = np.zeros(self.shape)
         for part in chunks(len(points), self._k + self._dim):
             table += self._tables(points[part], 1, None if weights is None else weights[part])[0]
         return table
@@ -78,20 +82,21 @@ class Centroids:
         with np.errstate(over="ignore"):
             rounded = self.centers.astype(np.float32)
         fits = self._slack > LEAST_SLACK and squared_norms(rounded - self.centers).max() <= (self._slack / 2) ** 2
-        return _Adder(rounded) if fits else None
+        return _Adder(rounded, self.reach) if fits and (self.reach or 0) < MOST_FLOAT32_REACH else None
 
 
 class _Adder:
     """Sums over labelled points, in the centroids' type. With one centroid there need be no labels."""
 
-    def __init__(self, centers: Rows) -> None:
+    def __init__(self, centers: Rows, reach: float | None) -> None:
         self._centers = centers
+        self._reach = reach
         self._k, self._dim = centers.shape
         self._ones = np.ones(self._dim, centers.dtype)
 
     @cached_property
     def _identity(self) -> Rows:
-        return np.eye(self._k, dtype=self._centers.dtype)
+        return np.eye(self._k + (self._reach is not None), dtype=self._centers.dtype)
 
     def differences(self, points: Rows, labels: Indices | None) -> tuple[Rows, Rows]:
         """Each point less its centroid, and the squared norms of those."""
@@ -112,6 +117,15 @@ class _Adder:
         np.sqrt(terms[COST], terms[DISTANCE])
         terms[COUNT] = 1
 
+        if self._reach is not None:
+            labels = np.zeros(len(points), dtype=np.intp) if labels is None else labels
+            if terms[DISTANCE].max(initial=0) > self._reach:
+                far = terms[DISTANCE] > self._reach
+                labels = np.where(far, self._k, labels)
+                terms[: DISTANCE + 1, far] = terms[COST, far] = 0
+                if apart:
+                    offsets[far] = 0
+
         members = terms[COUNT, :, None] if labels is None else self._identity.take(labels, axis=0)
         if weights is not None:
             members = members * weights[:, None]
@@ -126,6 +140,11 @@ def _products(terms: Rows, members: Rows, runs: int) -> Rows:
         return table[None]
     by_run = terms.reshape(len(terms), runs, -1).swapaxes(0, 1) @ members.reshape(runs, -1, members.shape[1])
     return by_run.swapaxes(1, 2)
+
+
+def offsets_and_counts(table: Floats) -> Floats:
+    """Each row's summed offsets, followed by its count."""
+    return np.concatenate([table[:, OFFSET], table[:, COUNT, None]], axis=1)
 
 
 def steps(table: Floats) -> Floats:
@@ -146,6 +165,7 @@ def moved(table: Floats, shift: Floats) -> Floats:
     """
     result = table.copy()
     counts, cost = table[:, COUNT], table[:, COST]
+    shift = np.vstack([shift, np.zeros((len(table) - len(shift), shift.shape[1]))])  # Outliers have no centroid.
     result[:, OFFSET] -= counts[:, None] * shift
     result[:, COST] = np.maximum(cost + counts * squared_norms(shift) - 2 * (table[:, OFFSET] * shift).sum(axis=1), 0)
     result[:, DISTANCE] *= np.sqrt(result[:, COST] / np.where(cost > 0, cost, 1))

@@ -1,13 +1,17 @@
-"""Weighted k-means on a sample. With fewer than k distinct points there are fewer centroids."""
+"""Trimmed, weighted k-means on a sample. With fewer than k distinct points there are fewer centroids.
+
+Trimming leaves a given weight out of the cost: that of the rows which lie furthest from their centroids.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from peerd.numerics import Floats, Indices
-from peerd.numerics.assign import COST, COUNT, Centroids, moved, steps
-from peerd.numerics.distances import Distances
+from peerd.numerics.distances import Distances, squared_norms
+from peerd.numerics.sampling import Cells
 
 MAX_STEPS = 100
 SETTLED = 1e-4  # Lloyd's algorithm stops once a step saves less than this share of the cost.
@@ -21,75 +25,113 @@ LOYALTY = 0.005  # Fresh centroids must be this much cheaper than the current on
 class Solution:
     centers: Floats
     cost: float
+    kept: Floats  # Each row's weight after trimming.
 
 
-def lloyd(points: Floats, weights: Floats, centers: Floats) -> Solution:
-    """Lloyd's algorithm. A centroid with no points stays where it is."""
-    for _ in range(MAX_STEPS):
-        table = Centroids(centers).sums(points, weights)
-        shift = steps(table)
-        centers = centers + shift
-        before, after = table[:, COST].sum(), moved(table, shift)[:, COST].sum()
-        if after >= before * (1 - SETTLED):
-            break
-    return Solution(centers, float(after))
+def trim(squares: Floats, weights: Floats, budget: float) -> Floats:
+    """The weights, less `budget` taken from the rows with the largest `squares`. A row at distance 0 is never trimmed.
+
+    >>> trim(np.array([1.0, 9.0, 4.0]), np.array([5.0, 1.0, 5.0]), 3).tolist()
+    [5.0, 0.0, 3.0]
+    """
+    if budget <= 0:
+        return weights
+    most = min(math.ceil(budget / weights.min()), len(squares))
+    order = np.argpartition(squares, -most)[-most:]
+    order = order[np.argsort(-squares[order])]
+    order = order[squares[order] > 0]
+    kept = weights.copy()
+    kept[order] = np.clip(np.cumsum(weights[order]) - budget, 0, weights[order])
+    return kept
 
 
-def search(points: Floats, weights: Floats, k: int, current: Floats | None, rng: np.random.Generator) -> Floats:
-    """The best centroids found from the current ones and from k-means++ starts, each improved by swaps."""
-    problem = _Problem(points, weights, k, rng)
-    best = problem.swap(min((problem.settle(None) for _ in range(STARTS)), key=lambda found: found.cost))
-    if current is not None and len(current) <= k:
-        kept = problem.swap(problem.settle(current))
-        if kept.cost <= best.cost * (1 + LOYALTY):
-            best = kept
-    return problem.occupied(best.centers)
+class Problem:
+    """k centroids for `cells`, with a weight of `budget` left out. The rows marked in `sheltered` are not trimmed."""
 
+    def __init__(
+        self,
+        cells: Cells,
+        k: int,
+        rng: np.random.Generator,
+        budget: float = 0,
+        sheltered: NDArray[np.bool_] | None = None,
+    ) -> None:
+        self._points, self._weights, self._spreads = cells.centers, cells.weights, cells.radii**2
+        self._k, self._rng, self._budget = k, rng, budget
+        self._exposed = 1.0 if sheltered is None else ~sheltered
+        self._distances = Distances(self._points)
 
-def seed(points: Floats, weights: Floats, k: int, current: Floats | None, rng: np.random.Generator) -> Floats:
-    """The paper's search: Lloyd's algorithm once, from the current centroids."""
-    problem = _Problem(points, weights, k, rng)
-    return problem.occupied(problem.settle(current if current is None else current[:k]).centers)
+    def search(self, current: Floats | None = None) -> Floats:
+        """The best centroids found from the current ones and from k-means++ starts, each improved by swaps."""
+        best = self._swap(min((self._settle(None) for _ in range(STARTS)), key=lambda found: found.cost))
+        if current is not None and len(current) <= self._k:
+            kept = self._swap(self._settle(current))
+            if kept.cost <= best.cost * (1 + LOYALTY):
+                best = kept
+        return self._occupied(best.centers)
 
+    def descend(self, current: Floats | None = None) -> Floats:
+        """The paper's search: Lloyd's algorithm once, from the current centroids."""
+        return self._occupied(self._settle(current if current is None else current[: self._k]).centers)
 
-class _Problem:
-    def __init__(self, points: Floats, weights: Floats, k: int, rng: np.random.Generator) -> None:
-        self._points, self._weights, self._k, self._rng = points, weights, k, rng
-        self._distances = Distances(points)
+    def lloyd(self, centers: Floats) -> Solution:
+        """Lloyd's algorithm. A centroid with no points stays where it is.
 
-    def occupied(self, centers: Floats) -> Floats:
-        return centers[Centroids(centers).sums(self._points, self._weights)[:, COUNT] > 0]
+        The cost is that of the rows' centres alone. Their spread adds nearly the same to every solution.
+        """
+        rows = np.arange(len(self._points))
+        for _ in range(MAX_STEPS):
+            labels = self._distances.to(centers).argmin(axis=0)
+            offsets = self._points - centers.take(labels, axis=0)
+            squares = squared_norms(offsets)
+            kept = self._trim(squares)
+            members = np.zeros((len(centers), len(rows)))
+            members[labels, rows] = kept
+            totals = members.sum(axis=1)
+            shift = members @ offsets / np.where(totals > 0, totals, 1)[:, None]
+            centers = centers + shift
+            cost, saved = float(kept @ squares), float(totals @ squared_norms(shift))
+            if saved <= cost * SETTLED:
+                break
+        return Solution(centers, max(cost - saved, 0), kept)
 
-    def settle(self, centers: Floats | None) -> Solution:
+    def _trim(self, squares: Floats) -> Floats:
+        return trim((squares + self._spreads) * self._exposed, self._weights, self._budget)
+
+    def _occupied(self, centers: Floats) -> Floats:
+        squares = self._distances.to(centers)
+        return centers[np.bincount(squares.argmin(axis=0), self._trim(squares.min(axis=0)), len(centers)) > 0]
+
+    def _settle(self, centers: Floats | None) -> Solution:
         """Fill up to k centroids by greedy k-means++, then run Lloyd's algorithm."""
-        centers = self._points[self._pick(self._weights, 1)] if centers is None else self.occupied(centers)
+        centers = self._points[self._pick(self._weights, 1)] if centers is None else self._occupied(centers)
         nearest = self._distances.to(centers).min(axis=0)
-        while len(centers) < self._k and nearest.any():
-            candidates = self._points[self._pick(self._weights * nearest, 2 + int(2 * math.log(self._k)))]
+        while len(centers) < self._k and (odds := (kept := self._trim(nearest)) * nearest).any():
+            candidates = self._points[self._pick(odds, 2 + int(2 * math.log(self._k)))]
             outcomes = np.minimum(self._distances.to(candidates), nearest)
-            best = (outcomes @ self._weights).argmin()
+            best = (outcomes @ kept).argmin()
             centers, nearest = np.vstack([centers, candidates[best]]), outcomes[best]
-        return lloyd(self._points, self._weights, centers)
+        return self.lloyd(centers)
 
-    def swap(self, solution: Solution) -> Solution:
+    def _swap(self, solution: Solution) -> Solution:
         """Move one centroid at a time to where it is needed more: the way out of the local optima that Lloyd keeps."""
         failures = 0
         while failures < SWAP_PATIENCE and len(solution.centers) > 1:
-            squares = self._distances.to(solution.centers)
+            squares, kept = self._distances.to(solution.centers), solution.kept
             own = squares.argmin(axis=0), np.arange(len(self._points))
             nearest, members = squares[own], np.zeros_like(squares)
-            squares[own], members[own] = np.inf, self._weights
+            squares[own], members[own] = np.inf, kept
             second = squares.min(axis=0)
-            if not nearest.any():
+            if not (odds := kept * nearest).any():
                 break
-            candidates = self._points[self._pick(self._weights * nearest, SWAP_CANDIDATES)]
-            reach = self._distances.to(candidates)
-            with_all, without_own = np.minimum(reach, nearest), np.minimum(reach, second)
-            costs = (with_all @ self._weights)[:, None] + (without_own - with_all) @ members.T
+            candidates = self._points[self._pick(odds, SWAP_CANDIDATES)]
+            to_candidates = self._distances.to(candidates)
+            with_all, without_own = np.minimum(to_candidates, nearest), np.minimum(to_candidates, second)
+            costs = (with_all @ kept)[:, None] + (without_own - with_all) @ members.T
             candidate, dropped = divmod(int(np.argmin(costs)), len(squares))
             centers = solution.centers.copy()
             centers[dropped] = candidates[candidate]
-            trial = lloyd(self._points, self._weights, centers)
+            trial = self.lloyd(centers)
             if trial.cost < solution.cost * (1 - LOYALTY):
                 solution, failures = trial, 0
             else:

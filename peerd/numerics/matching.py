@@ -19,3 +19,11 @@ def match(old: Floats, reach: Floats, new: Floats) -> dict[int, int]:
     costs = np.where(near, distances / np.maximum(reach, np.finfo(float).tiny).clip(distances), 1.0 + 1e-6)
     _, columns, _ = lap.lapjv(costs, extend_cost=True)
     return {row: int(column) for row, column in enumerate(columns) if column >= 0 and near[row, column]}
+
+
+def gaps(centers: Floats) -> Floats:
+    """Each centroid's distance from the nearest other. For a centroid that is alone, it is infinite."""
+    squares = Distances(centers).to(centers)
+    np.fill_diagonal(squares, np.inf)
+    lengths: Floats = np.sqrt(squares.min(axis=1))
+    return lengths

@@ -1,50 +1,128 @@
 """A few weighted points that stand for many. Their weights always add up to the weight of what they stand for."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.assign import Centroids
-from peerd.numerics.distances import TRUSTED, chunks
+from peerd.numerics.distances import TRUSTED, Distances, chunks, squared_norms
+from peerd.numerics.scales import scaled
 
 ROUNDS = 3  # Each round of seeds sees which points the seeds before left far away.
 THINNED = 16  # Points a cell that are worth assigning. A larger window is thinned to this first.
+# A point is remote if it is this many times further from its seed than four in five points are from theirs.
+REMOTE, USUAL = 4.0, 0.8
+REMOTE_ROWS = 0.25  # The share of a sample that remote points may take.
+MANY_DIMENSIONS = 32
+MOST_REFINED = 1024  # Cells. Refining compares every point with every cell.
+PROBES = 32  # Rows whose nearest neighbours show how fine a sample is.
 
 
-def uniform(points: Rows, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+class Cells(NamedTuple):
+    """Groups of points, each as its mean, its weight, and its points' root-mean-square distance from that mean."""
+
+    centers: Floats
+    weights: Floats
+    radii: Floats
+
+    @classmethod
+    def of(cls, points: Rows, weights: Floats | None = None) -> "Cells":
+        """A cell for each point."""
+        return cls(
+            np.asarray(points, float), np.ones(len(points)) if weights is None else weights, np.zeros(len(points))
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    def rows(self, chosen: Indices) -> "Cells":
+        return Cells(*(column[chosen] for column in self))
+
+
+def uniform(points: Rows, weights: Floats, size: int, rng: np.random.Generator) -> Cells:
     """The paper's sample: drawn with replacement, in proportion to weight. A point drawn twice is listed once."""
     if len(points) <= size:
-        return points.astype(float), weights
+        return Cells.of(points, weights)
     counts = rng.multinomial(size, weights / weights.sum())
-    return points[counts > 0].astype(float), counts[counts > 0] * (weights.sum() / size)
+    return Cells.of(points[counts > 0], counts[counts > 0] * (weights.sum() / size))
 
 
-def condense(points: Rows, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """At most `size` cells, each as its mean and weight."""
-    if len(points) <= size:
-        return points.astype(float), weights
+def condense_points(points: Rows, scale: Floats | None, size: int, rng: np.random.Generator) -> Cells:
+    """`condense` for a window, in scaled units. A large one is thinned first, so that it is never copied whole."""
+    weights = None
     if len(points) > 4 * THINNED * size:
-        points, weights = _thin(points, weights, THINNED * size, rng)
-    wide = points.astype(float, copy=False)
-    return means(wide, weights, cells(wide, weights, size, rng))
+        points, weights = _thin(points, scale, THINNED * size, rng)
+    return condense(Cells.of(scaled(np.array(points, float), scale), weights), size, rng)
 
 
-def cells(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> Indices:
-    """Each point's cell, of at most `size`, none empty. Seeds are drawn by distance, so a far cluster gets one.
+def condense(cells: Cells, size: int, rng: np.random.Generator) -> Cells:
+    """At most `size` cells.
 
-    The first √size seeds part the points into regions, and a later seed competes only in its own. So the work grows
-    with the root of the size.
+    A remote point joins no cell, since one wild reading would drag the cell's mean anywhere. Remote points are kept as
+    they are or, if they are many, sampled evenly by their distance.
     """
-    first = points[_draw(weights, math.isqrt(size), rng)]
+    if len(cells.weights) <= size:
+        return cells
+    spare = int(REMOTE_ROWS * size)
+    labels, squares = _partition(cells, size, spare, rng)
+    remote = squares > _remote_beyond(squares, cells.weights)
+    room = size - len(np.unique(labels[~remote]))
+    if not (remote.any() and room):
+        return _refined(cells, labels)
+    near, far = np.flatnonzero(~remote), np.flatnonzero(remote)
+    outwards = far[np.argsort(squares[far])]
+    return Cells.joined([_refined(cells.rows(near), labels[near]), _evenly(cells.rows(outwards), room)])
+
+
+def spacing(points: Floats) -> float:
+    """The usual distance from a row to the nearest other, which is the finest detail that the rows can show."""
+    if len(points) < 2:
+        return 0.0
+    squares = Distances(points).to(points[:: -(-len(points) // PROBES)])
+    return math.sqrt(np.median(np.partition(squares, 1, axis=1)[:, 1]))
+
+
+def quantile(values: Floats, weights: Floats, share: float) -> float:
+    """The least value with at least `share` of the weight at or below it."""
+    order = np.argsort(values)
+    within = np.cumsum(weights[order])
+    return float(values[order[min(np.searchsorted(within, share * within[-1] * (1 - 1e-12)), len(order) - 1)]])
+
+
+def _remote_beyond(squares: Floats, weights: Floats) -> float:
+    return REMOTE**2 * quantile(squares, weights, USUAL)
+
+
+def _partition(cells: Cells, size: int, spare: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
+    """Each row's seed, and its points' mean squared distance from it. Up to `spare` rows are left for remote points.
+
+    Seeds are drawn by distance, so a far cluster gets one. The odds stop growing where a point becomes remote, or wild
+    readings would take every seed. The first √size seeds part the points into regions, and a later seed competes only
+    in its own, so the work grows with the root of the size.
+    """
+    points = cells.centers
+    first = points[_draw(cells.weights, math.isqrt(size - spare), rng)]
     labels, distances = Centroids(first).nearest(points)
     order, bounds, offsets = _grouped(points, labels, first)
-    weights, labels, norms = weights[order], labels[order], distances[order] ** 2
+    weights, spreads, labels, norms = (
+        cells.weights[order],
+        cells.radii[order] ** 2,
+        labels[order],
+        distances[order] ** 2,
+    )
 
     squares, count = norms, len(first)
     for rounds_left in range(ROUNDS, 0, -1):
-        seeds = np.sort(_draw(weights * squares, (size - count) // rounds_left, rng))
+        limit = _remote_beyond(squares + spreads, weights)
+        if rounds_left == 1:
+            spare = min(spare, int((squares + spreads > limit).sum()))
+        odds = weights * (np.minimum(squares, limit) if limit else squares > 0)
+        seeds = np.sort(_draw(odds, (size - spare - count) // rounds_left, rng))
         nearest, closer = _nearest_in_region(offsets, norms, bounds, seeds)
         # A tight group far from its region's first seed has lost its digits in the offsets.
         lost = closer < TRUSTED * norms
@@ -55,10 +133,19 @@ def cells(points: Floats, weights: Floats, size: int, rng: np.random.Generator) 
         labels = np.where(closer < squares, nearest + count, labels)
         squares, count = np.minimum(closer, squares), count + len(seeds)
 
-    numbers = np.cumsum(np.bincount(labels) > 0) - 1
-    result = np.empty_like(labels)
-    result[order] = numbers[labels]
-    return result
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return labels[places], (squares + spreads)[places]
+
+
+def _evenly(cells: Cells, size: int) -> Cells:
+    """At most `size` of the rows, at even steps of weight."""
+    if len(cells.weights) <= size:
+        return cells
+    within = np.cumsum(cells.weights)
+    step = within[-1] / size
+    chosen, times = np.unique(np.searchsorted(within, (np.arange(size) + 0.5) * step), return_counts=True)
+    return cells.rows(chosen)._replace(weights=times * step)
 
 
 def _nearest_in_region(offsets: Floats, norms: Floats, bounds: Indices, seeds: Indices) -> tuple[Indices, Floats]:
@@ -79,16 +166,31 @@ def _nearest_in_region(offsets: Floats, norms: Floats, bounds: Indices, seeds: I
     return nearest, np.maximum(scores + norms, 0)
 
 
-def means(points: Floats, weights: Floats, labels: Indices) -> tuple[Floats, Floats]:
-    """Each cell's mean and weight."""
-    totals = np.bincount(labels, weights).astype(float)
+def _refined(cells: Cells, labels: Indices) -> Cells:
+    """The cells that the labels make.
+
+    In many dimensions a single seed is mostly noise, and its cell mixes clusters. One Lloyd step parts them again.
+    """
+    merged = _merged(cells, labels)
+    if cells.centers.shape[1] < MANY_DIMENSIONS or len(merged.weights) > MOST_REFINED:
+        return merged
+    return _merged(cells, Centroids(merged.centers).nearest(cells.centers)[0])
+
+
+def _merged(cells: Cells, labels: Indices) -> Cells:
+    """One cell for each label that occurs."""
+    labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+    totals = np.bincount(labels, cells.weights).astype(float)
     # Offsets from one of the cell's points keep their digits where the points themselves are far from the origin.
     anchors = np.empty(len(totals), dtype=np.intp)
     anchors[labels] = np.arange(len(labels))
-    centers = points.take(anchors, axis=0)
-    order, bounds, offsets = _grouped(points, labels, centers)
-    offsets *= (weights / totals[labels])[order, None]
-    return centers + np.add.reduceat(offsets, bounds[:-1]), totals
+    centers = cells.centers.take(anchors, axis=0)
+    order, bounds, offsets = _grouped(cells.centers, labels, centers)
+    shares = (cells.weights / totals[labels])[order]
+    squares = np.add.reduceat(shares * (squared_norms(offsets) + cells.radii[order] ** 2), bounds[:-1])
+    offsets *= shares[:, None]
+    shift = np.add.reduceat(offsets, bounds[:-1])
+    return Cells(centers + shift, totals, np.sqrt(np.maximum(squares - squared_norms(shift), 0)))
 
 
 def _grouped(points: Floats, labels: Indices, centers: Floats) -> tuple[Indices, Indices, Floats]:
@@ -116,11 +218,12 @@ def _draw(odds: Floats, count: int, rng: np.random.Generator) -> Indices:
     return runners[np.argpartition(times, count)[:count]]
 
 
-def _thin(points: Rows, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Rows, Floats]:
+def _thin(points: Rows, scale: Floats | None, size: int, rng: np.random.Generator) -> tuple[Rows, Floats]:
     """Keep about `size` points, far ones more surely, and weigh each by how unlikely it was to be kept."""
-    _, distances = Centroids(points[rng.integers(len(points), size=32)].astype(float)).nearest(points)
-    odds = importance(weights, distances**2)
+    landmarks = Centroids(np.asarray(scaled(points[rng.integers(len(points), size=32)], scale), float))
+    parts = chunks(len(points), points.shape[1])
+    distances = np.concatenate([landmarks.nearest(scaled(points[part], scale))[1] for part in parts])
+    odds = importance(np.ones(len(points)), distances**2)
     chance = np.minimum(odds * (size / odds.sum()), 1)
     kept = rng.random(len(points)) < chance
-    heavier = weights[kept] / chance[kept]
-    return points[kept], heavier * (weights.sum() / heavier.sum())
+    return points[kept], len(points) / chance[kept] / (1 / chance[kept]).sum()

@@ -25,9 +25,19 @@ _ROUNDING = 1e-14
 _SAMPLE_VALUES = 1 << 22
 
 
-def scaled(points: Rows, scale: Floats) -> Rows:
-    """In scaled units. Where that changes nothing they are not copied, and float32 stays float32."""
-    return points if (scale == 1).all() else points / scale
+def scaled(points: Rows, scale: Floats | None) -> Rows:
+    """In scaled units. With no scale they are not copied, and float32 stays float32."""
+    return points if scale is None else points / scale
+
+
+def as_scale(setting: Iterable[float] | None) -> Floats | None:
+    """A scale as the arithmetic takes it: None if it changes nothing."""
+    scale = np.array(() if setting is None else tuple(setting), dtype=float)
+    return None if (scale == 1).all() else scale
+
+
+def divisors_of(scale: Floats | None, dim: int) -> Floats:
+    return np.ones(dim) if scale is None else scale
 
 
 def standardize(points: Rows | Iterable[Rows]) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""A peer's latest points, in scaled units.
+"""A peer's latest points, in the user's units.
 
 Every point has a position that counts from the peer's start. The window holds positions `start` to `end`, and the point
 at position p lives in row `p % capacity` of the ring. The ring is float32 for as long as that loses no digit.
@@ -6,7 +6,6 @@ at position p lives in row `p % capacity` of the ring. The ring is float32 for a
 
 import math
 from collections import deque
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,13 +14,12 @@ from peerd.numerics import Floats, Rows
 
 
 class Window:
-    def __init__(self, capacity: int, scale: Sequence[float], max_age: float | None = None) -> None:
+    def __init__(self, capacity: int, dim: int, max_age: float | None = None) -> None:
         self.capacity = capacity
-        self.dim = len(scale)
+        self.dim = dim
         self.start = 0
         self.end = 0
-        self._scale = None if all(divisor == 1 for divisor in scale) else np.array(scale, dtype=float)
-        narrow = self._scale is None and capacity * self.dim <= limits.MAX_FLOAT32_VALUES
+        narrow = capacity * dim <= limits.MAX_FLOAT32_VALUES
         # The system commits its pages only as they are written.
         self.ring: Rows = np.zeros((capacity, self.dim), np.float32 if narrow else np.float64)
         self._max_age = max_age
@@ -31,7 +29,7 @@ class Window:
     def __len__(self) -> int:
         return self.end - self.start
 
-    def add(self, rows: Rows, now: float, *, scaled: bool = False) -> None:
+    def add(self, rows: Rows, now: float) -> None:
         count, rows = len(rows), rows[-self.capacity :]
         if rows.itemsize > self.ring.itemsize and not np.array_equal(rows, rows.astype(np.float32)):
             self._widen()
@@ -39,11 +37,7 @@ class Window:
         self.start = max(self.start, self.end - self.capacity)
         for span in self.spans(self.end - len(rows), self.end):
             size = span.stop - span.start
-            if scaled or self._scale is None:
-                self.ring[span] = rows[:size]
-            else:
-                np.divide(rows[:size], self._scale, out=self.ring[span])
-            rows = rows[size:]
+            self.ring[span], rows = rows[:size], rows[size:]
 
         grain = math.inf if self._max_age is None else self._max_age / limits.MAX_ARRIVALS
         first = self._runs.pop()[1] if self._runs and now - self._runs[-1][1] < grain else now

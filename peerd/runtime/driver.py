@@ -1,4 +1,4 @@
-"""Drives the node with real time, connections and a worker thread.
+"""Drives the node with real time, connections and worker threads.
 
 The node takes one input at a time, and all the effects of one are carried out before it gets the next. If it raises,
 its state cannot be trusted: the driver stops, and `run` raises the error.
@@ -9,15 +9,16 @@ import itertools
 import math
 import socket
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Sequence
+from typing import cast
 
 from peerd.core.effects import Answer, Close, Dial, Effect, RunJob, Send
 from peerd.core.events import Event
 from peerd.core.inputs import Ask, ClockSet, Input, JobDone, Points, Tick
 from peerd.core.node import Node
+from peerd.core.questions.question import Question, R
 from peerd.core.snapshot import Snapshot
-from peerd.core.surveys import Aside
 from peerd.errors import PeerdError
 from peerd.runtime.links.connections import Connections
 from peerd.runtime.links.tls import Key
@@ -39,7 +40,7 @@ class Driver:
         self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._inputs: deque[Input] = deque()
         self._slow: asyncio.Queue[Dial | RunJob] = asyncio.Queue()  # The node bounds its dials and jobs.
-        self._worker, self._side_worker = asyncio.Lock(), asyncio.Lock()
+        self._lanes: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._requests = itertools.count()
         self._answers: dict[int, asyncio.Future[object]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -100,14 +101,14 @@ class Driver:
         except Exception as error:
             self._stopped.set_exception(error)
 
-    async def ask(self, question: Callable[[int], Ask]) -> object:
-        """Puts a question, made from a request number, to the node. None if the tree changed under it."""
+    async def ask(self, question: Question[R]) -> R | None:
+        """Puts a question to the tree. None if the tree changed under it."""
         self.check_running()
         request = next(self._requests)
         answer = self._answers[request] = self._loop.create_future()
         try:
-            self.give(question(request))
-            return await answer
+            self.give(Ask(request, question))
+            return cast("R | None", await answer)
         finally:
             del self._answers[request]
 
@@ -150,5 +151,5 @@ class Driver:
             del effect  # A job may hold a copy of the window.
 
     async def _work(self, job: RunJob) -> None:
-        async with self._side_worker if isinstance(job.work, Aside) else self._worker:
+        async with self._lanes[job.lane]:
             self.give(JobDone(job.job, await in_thread(job.work)))

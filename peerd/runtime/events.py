@@ -9,25 +9,26 @@ import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from peerd import limits
-from peerd.core.events import Event, ModelInstalled, NeighbourJoined, Refused, ThresholdChanged
-from peerd.numerics import Floats
+from peerd.core.events import Event, NeighbourJoined, Refused
+from peerd.core.models.events import ModelInstalled
+from peerd.core.snapshot import timestamp
 from peerd.runtime.links.refusals import Refusals
 from peerd.runtime.logs import log
-from peerd.runtime.notices import Notice, describe
-from peerd.runtime.status import timestamp
+
+Notice = dict[str, Any]  # An event as plain data, with an `id` and a `time`.
 
 RECENT = 100  # Events kept for a subscriber that asks for the past.
 
 
 class Events:
-    def __init__(self, fields: Sequence[str], scale: Floats) -> None:
+    def __init__(self, fields: Sequence[str]) -> None:
         self.counts: Counter[tuple[str, ...]] = Counter()  # By type, and for models by (type, monitor, reason).
         self.recent: deque[Notice] = deque(maxlen=RECENT)
         self.refusals = Refusals()
         self._fields = fields
-        self._scale = scale
         self._queues: set[asyncio.Queue[Notice | None]] = set()
         self._published = 0
 
@@ -36,7 +37,7 @@ class Events:
         return len(self._queues)
 
     def publish(self, event: Event) -> None:
-        details = describe(event, self._fields, self._scale)
+        details = event.describe(self._fields)
         self.counts[(details["type"],)] += 1
         match event:
             case ModelInstalled(monitor, model):
@@ -47,8 +48,9 @@ class Events:
                 return
         self._published += 1
         notice = {"id": self._published, "time": timestamp(time.time(), "milliseconds"), **details}
-        alarming = isinstance(event, Refused) or event == ThresholdChanged(True)
-        log.log(logging.WARNING if alarming else logging.INFO, "%s", notice["message"], extra={"details": details})
+        log.log(
+            logging.WARNING if event.alarming else logging.INFO, "%s", notice["message"], extra={"details": details}
+        )
         self.recent.append(notice)
         for queue in self._queues:
             if queue.qsize() <= limits.MAX_QUEUED_EVENTS:

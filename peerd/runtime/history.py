@@ -9,7 +9,8 @@ from collections import defaultdict, deque
 from typing import Any
 
 from peerd import limits
-from peerd.core.events import Event, ModelInstalled
+from peerd.core.events import Event
+from peerd.core.models.events import ModelInstalled
 from peerd.runtime.driver import Driver
 
 STEP_SECONDS = 1.0

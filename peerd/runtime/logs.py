@@ -4,7 +4,7 @@ import json
 import logging
 from typing import Literal
 
-from peerd.runtime.status import timestamp
+from peerd.core.snapshot import timestamp
 
 log = logging.getLogger("peerd")
 

@@ -8,21 +8,19 @@ from numpy.typing import NDArray
 
 from peerd import limits
 from peerd.model import Model
-from peerd.numerics import Floats
 from peerd.numerics.assign import Centroids
 from peerd.numerics.scales import scaled
 from peerd.points.batch import Batch
 
 
 class Predictor:
-    def __init__(self, model: Model, scale: Floats) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
         k, dim = model.centers.shape
         # More would hold the event loop. These steps are in bulk, and as a rule take an eighth of the usual time.
         self.inline_points = max(8 * limits.INLINE_WORK // ((k + 16) * (dim + 16)), 1)
         self._ids = np.array(model.ids)
         self._centroids = Centroids(model.centers)
-        self._scale = scale
 
     def predict(self, batch: Batch) -> tuple[list[int | None], list[float | None]]:
         """Ids, and distances in scaled units, with None for each rejected record."""
@@ -34,7 +32,7 @@ class Predictor:
         return [msgspec.json.encode(column)[1:-1] for column in self.predict(batch)]
 
     def _columns(self, batch: Batch) -> tuple[NDArray[Any], NDArray[Any]]:
-        labels, distances = self._centroids.nearest(scaled(batch.points, self._scale))
+        labels, distances = self._centroids.nearest(scaled(batch.points, self.model.scale))
         ids = self._ids.take(labels)
         if not batch.rejects:
             return ids, distances

@@ -3,20 +3,26 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import asdict, dataclass, field
 from typing import cast
 
+import numpy as np
 from aiohttp import web
 
 from peerd import limits
 from peerd.clustree.checks import check_count
-from peerd.core.inputs import Ask, AskClusters, AskRebuild, AskTree, Points
+from peerd.core.inputs import Points
+from peerd.core.models.questions import REBUILDS
+from peerd.core.questions.microclusters import MicroclustersQuestion, group
+from peerd.core.questions.question import Question, R
+from peerd.core.questions.roster import TreeQuestion
 from peerd.core.settings import Settings
-from peerd.core.snapshot import Clusters, Snapshot
+from peerd.core.snapshot import Snapshot
 from peerd.errors import PeerdError
 from peerd.model import Terms
 from peerd.numerics import Floats
+from peerd.numerics.scales import as_scale, divisors_of
 from peerd.points.batch import Batch
 from peerd.points.intake import Intake
 from peerd.points.schema import Schema
@@ -26,11 +32,10 @@ from peerd.runtime.events import Events
 from peerd.runtime.history import History
 from peerd.runtime.ingest.mqtt import Mqtt
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer, check_horizon
-from peerd.runtime.notices import no_link
 from peerd.runtime.predict import Predictor
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.runtime.storage.checkpoint import Checkpoints
-from peerd.wire.messages import Entry
+from peerd.runtime.threads import in_thread
 
 ASK_ATTEMPTS = 5  # With the pause below, more than a tree takes to heal.
 ASK_PAUSE_SECONDS = 0.5
@@ -43,7 +48,6 @@ MICROCLUSTERS_OFF = "this peer keeps no micro-clusters; start it with --microclu
 class Service:
     settings: Settings
     intake: Intake
-    scale: Floats
     driver: Driver
     events: Events
     history: History
@@ -60,6 +64,11 @@ class Service:
     @property
     def schema(self) -> Schema:
         return self.intake.schema
+
+    @property
+    def scale(self) -> Floats:
+        """The divisors in force."""
+        return divisors_of(self.driver.node.scale.present, self.settings.dim)
 
     def take(self, batch: Batch, stream: Hashable = None) -> Batch:
         """Every record enters here. Returns what became of them; the points are in the window by then."""
@@ -79,7 +88,7 @@ class Service:
 
     def status(self) -> Status:
         snapshot = self.driver.snapshot()
-        return {
+        answer = {
             "name": snapshot.name,
             "peers": snapshot.peers,
             "root": snapshot.root,
@@ -87,7 +96,7 @@ class Service:
             "children": list(snapshot.children),
             "depth": snapshot.depth,
             "fields": list(self.settings.fields),
-            "scale": list(self.settings.divisors),
+            "scale": self.scale.tolist(),
             "addresses": self.addresses.copy(),
             "window": {
                 "points": snapshot.points,
@@ -97,10 +106,9 @@ class Service:
             "ingest": self.ingest_status(),
             "hints": self.hints(snapshot),
             "traffic": cast(TrafficStatus, asdict(self.driver.connections.traffic)),
-            "mean": status.mean_status(snapshot.mean, self.scale),
-            "kmeans": status.kmeans_status(snapshot.kmeans, self.scale) if snapshot.kmeans else None,
-            "threshold": status.threshold_status(snapshot.threshold) if snapshot.threshold else None,
+            **{name: view and view.status() for name, view in snapshot.monitors.items()},
         }
+        return cast(Status, answer)
 
     def ingest_status(self) -> IngestStatus:
         counts = IngestStatus(
@@ -112,7 +120,7 @@ class Service:
         why_alone = self.events.refusals.latest() if snapshot.mean.state == "isolated" else []
         broken = [f"{part.failure}." for part in (self.microclusters, self.checkpoints) if part and part.failure]
         broken += [f"{problem}." for problem in self.mqtt.problems] if self.mqtt else []
-        return [*snapshot.hints, *(f"There is {no_link(refusal)}." for refusal in why_alone), *broken]
+        return [*snapshot.hints, *(f"There is {refusal}." for refusal in why_alone), *broken]
 
     async def modelled(self) -> Snapshot:
         """The state, once the first models are here if they are on their way: people send points and ask at once."""
@@ -131,27 +139,30 @@ class Service:
             off = self.driver.snapshot().kmeans is None
             raise PeerdError(KMEANS_OFF if off else "there is no model yet; send some points first")
         if self._predictor is None or self._predictor.model is not model:
-            self._predictor = Predictor(model, self.scale)
+            self._predictor = Predictor(model)
         return self._predictor
 
     async def rebuild(self) -> Status:
-        if not await self.ask(AskRebuild):
-            raise PeerdError("there is nothing to build a model from: no peer holds a point")
+        for question in REBUILDS:
+            if not (await self.ask(question)).built:
+                raise PeerdError("there is nothing to build a model from: no peer holds a point")
         return self.status()
 
     async def tree(self) -> Tree:
-        entries = cast(tuple[Entry, ...], await self.ask(AskTree))
+        entries = (await self.ask(TreeQuestion())).entries
         return {"peers": [status.tree_peer(entry) for entry in sorted(entries, key=lambda entry: entry.name)]}
 
     async def clusters(self, k: int | None, horizon: Horizon) -> NetworkClusters:
         most = min(limits.MAX_K, limits.MAX_MODEL_VALUES // self.settings.dim)
         count = (self.settings.terms.k or min(Terms().k, most)) if k is None else k
         check_count("k", count, 1, most)
-        period = check_horizon(horizon)
-        found = await self.ask(lambda request: AskClusters(request, int(count), period))  # NumPy's would not encode.
-        return status.network_clusters(cast(Clusters, found), period, self.scale)
+        period, scale, dim = check_horizon(horizon), self.scale, self.settings.dim
+        size = min(max(64 * int(count), 1024), limits.MAX_SAMPLE_VALUES // dim)
+        sample = await self.ask(MicroclustersQuestion(size, period, as_scale(scale)))
+        found = await in_thread(lambda: group(sample, int(count), dim, np.random.default_rng()))
+        return status.network_clusters(found, period, scale)
 
-    async def ask(self, question: Callable[[int], Ask]) -> object:
+    async def ask(self, question: Question[R]) -> R:
         """The whole tree's answer. A question that a change of the tree cut short is asked again."""
         for _ in range(ASK_ATTEMPTS):
             if (answer := await self.driver.ask(question)) is not None:

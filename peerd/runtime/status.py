@@ -1,48 +1,15 @@
 """The answers that users read, as plain data: centres in their units, ε and radii in scaled units, times in UTC."""
 
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterator
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from peerd.core.snapshot import Clusters, ModelView, State, ThresholdView
+from peerd.core.models.view import Centroid, KMeansStatus, MeanStatus, centroids
+from peerd.core.monitors.threshold import ThresholdStatus
+from peerd.core.questions.microclusters import Clusters
+from peerd.core.questions.roster import Entry
 from peerd.numerics import Floats
-from peerd.wire.messages import Entry
-
-
-class Centroid(TypedDict):
-    id: int
-    center: list[float]
-    share: float
-    radius: float
-
-
-class ModelStatus(TypedDict):
-    state: State
-    version: int
-    built_at: str | None
-    reason: str | None
-    peers: int
-    points: int
-    epsilon: float | None
-    misfit: float
-
-
-class MeanStatus(ModelStatus):
-    center: list[float] | None
-    radius: float | None
-
-
-class KMeansStatus(ModelStatus):
-    centroids: list[Centroid]
-
-
-class ThresholdStatus(TypedDict):
-    exceeded: bool | None
-    since: str
-    threshold: float
-    reference: list[float]
 
 
 class WindowStatus(TypedDict):
@@ -126,38 +93,6 @@ class Prediction(TypedDict):
     distances: list[float | None]
 
 
-def timestamp(wall: float, precision: str = "seconds") -> str:
-    """
-    >>> timestamp(86400.5)
-    '1970-01-02T00:00:00Z'
-    """
-    return datetime.fromtimestamp(wall, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
-
-
-def centroids(ids: Sequence[int], centers: Floats, shares: Floats, radii: Floats) -> list[Centroid]:
-    """Listed by id."""
-    rows = sorted(zip(ids, centers.tolist(), shares.tolist(), radii.tolist(), strict=True))
-    return [Centroid(id=number, center=center, share=share, radius=radius) for number, center, share, radius in rows]
-
-
-def mean_status(view: ModelView, scale: Floats) -> MeanStatus:
-    model = view.model
-    center = (model.centers[0] * scale).tolist() if model else None
-    return {**_model_status(view), "center": center, "radius": model.radius if model else None}
-
-
-def kmeans_status(view: ModelView, scale: Floats) -> KMeansStatus:
-    model = view.model
-    listed = centroids(model.ids, model.centers * scale, model.shares, model.radii) if model else []
-    return {**_model_status(view), "centroids": listed}
-
-
-def threshold_status(view: ThresholdView) -> ThresholdStatus:
-    return ThresholdStatus(
-        exceeded=view.exceeded, since=timestamp(view.since), threshold=view.threshold, reference=list(view.reference)
-    )
-
-
 def microclusters(found: tuple[Floats, Floats, Floats]) -> Iterator[Microcluster]:
     """The heaviest first."""
     centers, weights, radii = found
@@ -181,18 +116,4 @@ def tree_peer(entry: Entry) -> TreePeer:
         address=entry.address,
         points=entry.points,
         idle_seconds=round(entry.idle_seconds, 3),
-    )
-
-
-def _model_status(view: ModelView) -> ModelStatus:
-    model = view.model
-    return ModelStatus(
-        state=view.state,
-        version=model.version if model else 0,
-        built_at=timestamp(model.built_at) if model else None,
-        reason=model.reason if model else None,
-        peers=model.peers if model else 0,
-        points=model.points if model else 0,
-        epsilon=float(model.epsilon) if model else None,
-        misfit=float(view.misfit),
     )

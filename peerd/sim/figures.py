@@ -50,13 +50,13 @@ class Score:
     """Holds the root's models against the truth, as one follows another."""
 
     def __init__(self, scenario: Scenario, k: int) -> None:
-        self._truth, self._k = scenario.truth, k
+        self._truth, self._k, self._outliers = scenario.truth, k, scenario.settings.terms.outliers
         self._reached = scenario.truth.start
         ticks = scenario.truth.ticks - self._reached
         self.off: Floats = np.full(ticks, np.nan)  # Where there is no model.
         self.epsilon: Floats = np.full(ticks, np.nan)
         self.misses = 0
-        self._checks: list[tuple[Floats, int]] = []
+        self._checks: list[tuple[Model, int]] = []
 
     def stood(self, model: Model | None, end: int, allowed: float = np.inf) -> None:
         """`model` stood until tick `end`. Stops short once more than `allowed` ticks are out of tolerance."""
@@ -65,19 +65,18 @@ class Score:
         if model is None:
             self.misses += self._reached - first
             return
-        self._checks += [(model.centers, tick) for tick in self._truth.checkpoints if first <= tick < end]
+        self._checks += [(model, tick) for tick in self._truth.checkpoints if first <= tick < end]
         at = first - self._truth.start
-        for off in self._truth.off(model.centers, first, end):
+        for off in self._truth.off(model, first, end):
             self.off[at : at + len(off)], self.epsilon[at : at + len(off)] = off, model.epsilon
             self.misses += int((off > model.epsilon).sum())
             at += len(off)
             if self.misses > allowed:
                 return
 
-    def cost_ratio(self) -> float | None:
-        ratios = [self._truth.cost_ratio(centers, self._k, tick) for centers, tick in self._checks]
-        known = [ratio for ratio in ratios if ratio is not None]
-        return sum(known) / len(known) if known else None
+    def cost_ratios(self) -> list[float]:
+        ratios = (self._truth.cost_ratio(model, self._k, self._outliers, tick) for model, tick in self._checks)
+        return [ratio for ratio in ratios if ratio is not None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,18 +88,24 @@ class ModelFigures:
     centers: Floats | None = field(repr=False)  # The last model's, in the user's units.
     off: Floats = field(repr=False)  # At each tick that counts.
     epsilon: Floats = field(repr=False)
+    cost_ratio_95: float | None = None  # The 95th percentile, where `cost_ratio` is the average.
 
     @classmethod
     def of(
         cls, scenario: Scenario, name: str, traffic: Traffic, rebuilds: int, score: Score, last: Model | None
     ) -> "ModelFigures":
-        centers = last.centers * np.array(scenario.settings.divisors) if last else None
-        ratio = score.cost_ratio() if name == "kmeans" else None
-        return cls(traffic, rebuilds, score.misses / len(score.off), ratio, centers, score.off, score.epsilon)
+        centers = last.positions if last else None
+        ratios = score.cost_ratios() if name == "kmeans" else []
+        ratio, high = (float(np.mean(ratios)), float(np.percentile(ratios, 95))) if ratios else (None, None)
+        return cls(traffic, rebuilds, score.misses / len(score.off), ratio, centers, score.off, score.epsilon, high)
 
     def summary(self, name: str) -> dict[str, Any]:
         center = None if self.centers is None else self.centers[0].tolist()
-        own = {"center": center} if name == "mean" else {"cost_ratio": self.cost_ratio}
+        own = (
+            {"center": center}
+            if name == "mean"
+            else {"cost_ratio": self.cost_ratio, "cost_ratio_95": self.cost_ratio_95}
+        )
         return {**self.traffic.summary(), "rebuilds": self.rebuilds, "out_of_tolerance": self.out_of_tolerance, **own}
 
 
@@ -140,6 +145,7 @@ class Run:
     tree: Traffic
     models: dict[str, ModelFigures]
     threshold: ThresholdFigures | None
+    traffic: dict[str, Traffic]  # Of every monitor.
 
     def summary(self) -> dict[str, Any]:
         """The object that `peerd simulate --json` prints."""
@@ -152,8 +158,7 @@ class Run:
             "heartbeats": self.heartbeats,
             "heartbeat_bytes": self.heartbeats * HEARTBEAT_BYTES,
             "tree": {"depth": self.depth, **tree},
-            "mean": None,
-            "kmeans": None,
+            **{name: traffic.summary() if traffic.messages else None for name, traffic in self.traffic.items()},
             **{name: figures.summary(name) for name, figures in self.models.items()},
             "threshold": self.threshold.summary() if self.threshold else None,
         }

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peerd.core.monitors.registry import MONITORS
 from peerd.core.settings import Settings
 from peerd.core.tree.heartbeats import steady_pace
 from peerd.wire.framing import encode
-from peerd.wire.messages import THRESHOLD, Heartbeat, Hello, Message, Probe, Reply, Request, Watch
+from peerd.wire.messages import Heartbeat, Hello, Message, Probe, Reply, Request
 from peerd.wire.overhead import ANSWERED, HANDSHAKE, wire_bytes
 
-MONITORS = "mean", "kmeans", "threshold"  # In the order of their numbers on the wire.
 HEARTBEAT_BYTES = len(encode(Heartbeat()))
 
 
@@ -93,7 +93,9 @@ class Meter:
 
     def restart(self, ends: Mapping[int, Speaker], now: float) -> None:
         """Count from `now`."""
-        self.accounts = {name: Account(Silences(ends, now), self._ticks) for name in (*MONITORS, "tree")}
+        self.accounts = {
+            name: Account(Silences(ends, now), self._ticks) for name in (*(kind.name for kind in MONITORS), "tree")
+        }
         self.silences = Silences(ends, now)
         self.packets = Packets()
         self.tick = 0
@@ -106,7 +108,7 @@ class Meter:
         kind, monitor = self._classify(message)
         if kind in self._free:
             return
-        name = "tree" if monitor is None else MONITORS[monitor]
+        name = "tree" if monitor is None else MONITORS[monitor].name
         self.packets.count(end, message, size, now, f"{name} {kind}")
         account = self.accounts[name]
         account.messages[kind] += 1
@@ -122,8 +124,6 @@ class Meter:
                 monitor = self._waves[wave] = getattr(question, "monitor", None)
             case Reply(wave, result):
                 named, monitor = result or message, self._waves.get(wave)
-            case Watch():
-                monitor = THRESHOLD
             case _:
                 monitor = getattr(message, "monitor", None)
         return type(named).__name__.lower(), monitor

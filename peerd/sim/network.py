@@ -15,9 +15,9 @@ import numpy as np
 
 from peerd.core import effects, inputs
 from peerd.core.events import Event
+from peerd.core.local import MicroclusterSource
 from peerd.core.node import Node
 from peerd.core.settings import Settings
-from peerd.core.surveys import MicroclusterSource
 from peerd.numerics import Floats
 from peerd.wire.framing import FrameReader, encode
 from peerd.wire.overhead import SEGMENT, wire_bytes
@@ -117,7 +117,7 @@ class Network:
                     self.at(self.now + 2 * self._delay(), self._connect, host, address)
                 case effects.Close(link):
                     self._close(host, link)
-                case effects.RunJob(job, work):
+                case effects.RunJob(job, work, _):
                     self.at(self.now + self._job_delay, self._finish, host, job, work)
                 case effects.Answer(request, result):
                     host.answers[request] = result

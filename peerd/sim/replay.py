@@ -13,10 +13,13 @@ import numpy as np
 
 from peerd import limits
 from peerd.core import effects
-from peerd.core.events import ModelInstalled, ThresholdChanged
 from peerd.core.inputs import Points
+from peerd.core.models.events import ModelInstalled
+from peerd.core.monitors.threshold import ThresholdChanged
 from peerd.core.tree.heartbeats import steady_pace
 from peerd.model import Model
+from peerd.numerics.assign import Centroids
+from peerd.numerics.scales import divisors_of
 from peerd.sim import trees
 from peerd.sim.figures import HEARTBEATS, ModelFigures, Run, Score, ThresholdFigures, Traffic, steady_ticks
 from peerd.sim.meter import Meter, Silences, Speaker, speakers
@@ -185,14 +188,18 @@ class _Replay:
             tree=traffic["tree"],
             models=models,
             threshold=self._threshold(traffic["threshold"]),
+            traffic={name: each for name, each in traffic.items() if name != "tree"},
         )
 
     def _threshold(self, traffic: Traffic) -> ThresholdFigures | None:
         scenario, settings, truth = self._scenario, self._settings, self._truth
         if settings.threshold is None:
             return None
-        reference = np.array([settings.reference or (0.0,) * settings.dim]) / settings.divisors
-        distance = np.concatenate(list(truth.off(reference, truth.start, truth.ticks)))
+        scale = self._hosts[0].node.scale.present  # It does not change under a threshold.
+        reference = Centroids(
+            np.array([settings.reference or (0.0,) * settings.dim]) / divisors_of(scale, settings.dim)
+        )
+        distance = np.concatenate([off for off, _ in truth.steps(reference, scale, truth.start, truth.ticks)])
         # Where the data does not say when its epochs begin, each true crossing begins one.
         crossings = (np.flatnonzero(np.diff(distance > settings.threshold)) + 1).tolist()
         changes = [row - truth.start for row in scenario.workload.changes] or crossings

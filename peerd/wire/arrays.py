@@ -1,21 +1,25 @@
 """Arrays on the wire: as few bytes as the sender's tolerance allows, and checked on arrival.
 
 An array is a msgpack extension. Its type is the index of its element type in `DTYPES`, plus `MATRIX` if it has two
-axes, in which case the data opens with the number of columns as two little-endian bytes.
+axes, in which case the data opens with the number of columns as two little-endian bytes. A float64 array travels in
+the narrowest type that holds it exactly, and every array of floats arrives as float64.
 """
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta, Struct
 from msgspec.msgpack import Ext
 from numpy.typing import NDArray
 
 from peerd.errors import ProtocolError
 from peerd.model import MAX_MAGNITUDE
 from peerd.numerics import Floats
+from peerd.numerics.distances import middle, squared_norms
 
 Array = NDArray[Any]
+Step = Annotated[int, Meta(ge=-4000, le=1300)]  # A length, in quarters of a power of two.
 
 DTYPES = tuple(np.dtype(code) for code in ("<f8", "<f4", "<f2", "i1"))
 MATRIX = 8
@@ -23,6 +27,7 @@ LEVELS = 127  # Of a signed byte, on each side of zero.
 
 
 def to_extension(array: Array) -> Ext:
+    array = _narrowest(array, 0) if array.dtype == float else array
     code = DTYPES.index(array.dtype)
     if array.ndim == 1:
         return Ext(code, array.tobytes())
@@ -40,7 +45,7 @@ def from_extension(_: type, extension: object) -> Array:
         array = np.frombuffer(data[2:], dtype).reshape(-1, int.from_bytes(data[:2], "little"))
     if dtype.kind == "f" and not float(np.abs(array).max(initial=0)) <= MAX_MAGNITUDE:
         raise ValueError("an array holds a value that is not a finite number")
-    return array
+    return array.astype(float) if dtype.kind == "f" else array
 
 
 def expect(array: Array, *shape: int) -> Floats:
@@ -50,8 +55,12 @@ def expect(array: Array, *shape: int) -> Floats:
     return array.astype(float)
 
 
-def narrow(array: Floats, tolerance: float | Floats) -> Array:
-    """The array in the narrowest type that changes no value by more than `tolerance`."""
+def narrow(array: Floats, tolerance: float | Floats) -> Floats:
+    """The array rounded to the narrowest type that changes no value by more than `tolerance`."""
+    return _narrowest(array, tolerance).astype(float)
+
+
+def _narrowest(array: Floats, tolerance: float | Floats) -> Array:
     with np.errstate(over="ignore"):
         for dtype in (np.float16, np.float32):
             rounded: Array = array.astype(dtype)
@@ -70,3 +79,32 @@ def quantize(array: Floats) -> tuple[Array, int]:
 def step_length(step: int) -> float:
     """About 2^(step/4), by exact arithmetic, so that every machine gets the same bits."""
     return math.ldexp((1.0, 1.1953125, 1.421875, 1.6875)[step % 4], step // 4)
+
+
+class Packed(Struct, frozen=True, array_like=True):
+    """Points as offsets from an origin, which need fewer digits. With a `step`, the offsets count whole steps."""
+
+    origin: Array | None
+    offsets: Array
+    step: Step | None = None
+
+    @classmethod
+    def of(cls, points: Floats, tolerance: float) -> "Packed":
+        """The fewest bytes that leave every point within the distance `tolerance` of where it is."""
+        if tolerance and len(points) > 2:
+            origin = narrow(middle(points), 100 * tolerance)
+            offsets = points - origin
+            with np.errstate(over="ignore", invalid="ignore"):
+                forms = quantize(offsets), (offsets.astype(np.float16), None), (offsets.astype(np.float32), None)
+                for values, step in forms:
+                    if (packed := cls(origin, values, step)).error(points) <= tolerance:
+                        return packed
+        return cls(None, narrow(points, tolerance / math.sqrt(points.shape[1])))
+
+    def points(self, dim: int) -> Floats:
+        offsets = expect(self.offsets, -1, dim) * (1 if self.step is None else step_length(self.step))
+        return offsets if self.origin is None else offsets + expect(self.origin, dim)
+
+    def error(self, points: Floats) -> float:
+        """How far the worst of the points that it stands for has been moved."""
+        return math.sqrt(squared_norms(self.points(points.shape[1]) - points).max(initial=0))

@@ -4,17 +4,24 @@ A frame is a length and that many bytes of msgpack. A length under 255 is one by
 four big-endian bytes. The length is checked before the body is kept.
 """
 
+from functools import cache
+from typing import Any
+
 import msgspec
 
 from peerd import limits
 from peerd.errors import ProtocolError
 from peerd.wire.arrays import from_extension, to_extension
-from peerd.wire.messages import Message
+from peerd.wire.messages import Message, message_type
 
 LONG = 255
 
 _encoder = msgspec.msgpack.Encoder(enc_hook=to_extension)
-_decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message, dec_hook=from_extension)
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Message]:
+    return msgspec.msgpack.Decoder(kind, dec_hook=from_extension)
 
 
 def encode(message: Message) -> bytes:
@@ -33,6 +40,7 @@ class FrameReader:
 
     def __init__(self) -> None:
         self._buffer = bytearray()
+        self._decoder = _decoder(message_type())
 
     @property
     def in_frame(self) -> bool:
@@ -54,7 +62,7 @@ class FrameReader:
             if len(buffer) < header + length:
                 break
             try:
-                messages.append(_decoder.decode(buffer[header : header + length]))
+                messages.append(self._decoder.decode(buffer[header : header + length]))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise ProtocolError(f"a frame cannot be read: {error}") from error
             del buffer[: header + length]

@@ -1,21 +1,25 @@
-"""Every message between peers. Each is a msgpack array that opens with its tag.
+"""The messages between peers. Each is a msgpack array that opens with its tag.
+
+The messages of the tree, the rules and the waves are here. A monitor defines its own messages, and a question its own
+fields and result, by subclassing `MonitorMessage`, `QuestionPart` and `Result`.
 
 Decoding checks types, ranges and lengths. Shapes depend on the model, so the core checks those with `arrays.expect`.
 """
 
-from typing import Annotated, Final, Literal
+import operator
+from functools import reduce
+from typing import Annotated, Any, Generic, Literal, TypeVar, cast
 
 from msgspec import Meta, Struct
 
 from peerd import limits
-from peerd.model import MAX_MAGNITUDE, Count, Length, Model, Positive, Reason, Share, Terms, WallTime
-from peerd.wire.arrays import Array
+from peerd.model import MAX_MAGNITUDE, Count, Positive, Terms
+from peerd.wire.arrays import Array, Step
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 SERIALS = 128  # msgpack has one byte for a number under this.
 OLDEST = (1 << 32) - 1
-MAX_MISFIT = 1000
 MAX_PEERS = 1 << 32
 MAX_POINTS = 1 << 48
 
@@ -23,19 +27,13 @@ Text = Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS)]
 Address = Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS, pattern=r"^\S*:\d{1,5}$")]
 Serial = Annotated[int, Meta(ge=0, lt=SERIALS)]  # A counter that wraps.
 Age = Annotated[int, Meta(ge=0, le=OLDEST)]  # Milliseconds, up to seven weeks.
-Rows = Annotated[tuple[Annotated[int, Meta(ge=0, lt=limits.MAX_K)], ...], Meta(max_length=limits.MAX_K)]
+RowNumbers = Annotated[tuple[Annotated[int, Meta(ge=0, le=limits.MAX_K)], ...], Meta(max_length=limits.MAX_K + 1)]
 Number = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 Point = Annotated[tuple[Number, ...], Meta(max_length=limits.MAX_DIM)]
 Silence = Annotated[int, Meta(ge=limits.SHORTEST_HEARTBEAT, le=3600)]  # Seconds.
-Step = Annotated[int, Meta(ge=-4000, le=1300)]  # In quarters of a power of two.
 
-MEAN: Final = 0
-KMEANS: Final = 1
-THRESHOLD: Final = 2
-Monitor = Literal[0, 1, 2]
-ModelMonitor = Literal[0, 1]
-
-COLD_RESERVE = 0.2  # Of a model that no rebuild has chosen one for, such as a checkpoint's.
+Q = TypeVar("Q")
+R = TypeVar("R")
 
 
 class Part(Struct, frozen=True, array_like=True):
@@ -58,13 +56,6 @@ class Member(Part, frozen=True):
     id: Count
     name: Text
     address: Address | None
-
-
-class Limit(Part, frozen=True):
-    """The threshold monitor's settings."""
-
-    threshold: Positive
-    reference: Point  # In the user's units.
 
 
 class Heartbeat(Part, frozen=True, tag=0):
@@ -98,7 +89,7 @@ class Hello(Part, frozen=True, tag=1):
     address: Address | None
     cluster: Text
     fields: Annotated[tuple[Text, ...], Meta(max_length=limits.MAX_DIM)]
-    scale: Point
+    normalize: bool
     heartbeat: Positive | None  # None: auto.
 
 
@@ -156,167 +147,87 @@ class Release(Part, frozen=True, tag=7):
     address: Address
 
 
-# Thresholding. A link's `epoch` counts the Install or Watch messages on it, so it names a model and a ledger at once.
+# Thresholding
 
 
-class Report(Part, frozen=True, tag=8):
+class MonitorMessage(Part, frozen=True):
+    """For the monitor with this number. Only a parent may send one, unless it is a `RuleMessage`."""
+
+    monitor: Serial
+
+
+class RuleMessage(MonitorMessage, frozen=True):
+    """`epoch` counts the times that the parent started the link's ledger, so a message for an older one is dropped."""
+
+    epoch: Serial
+
+
+class Report(RuleMessage, frozen=True, tag=8):
     """New values for the sender's side of a ledger.
 
     With a `step`, `values` are whole numbers of steps to add to the last values. `weights` is left out if they stand.
     `rows` names the instances, unless all are meant. `seen` counts the reports received, to show when two have crossed.
     """
 
-    monitor: Monitor
-    epoch: Serial
     values: Array
     step: Step | None = None
     weights: Array | None = None
-    rows: Rows | None = None
+    rows: RowNumbers | None = None
     seen: Serial | None = None
 
 
-class Stable(Part, frozen=True, tag=9):
+class Stable(RuleMessage, frozen=True, tag=9):
     """Symmetric rule: whether the alert has lasted τ at every peer of the sender's subtree."""
 
-    monitor: Monitor
-    epoch: Serial
     stable: bool
 
 
-class Direction(Part, frozen=True, tag=10):
+class Direction(RuleMessage, frozen=True, tag=10):
     """Symmetric rule: for each instance, the unit vector of the half-space to try first, or zeros."""
 
-    monitor: Monitor
-    epoch: Serial
     vectors: Array
-
-
-class Watch(Part, frozen=True, tag=11):
-    """Starts the threshold monitor on a link."""
-
-    limit: Limit | None
-    alpha: Share
-
-
-# Models
-
-
-class Install(Part, frozen=True, tag=12):
-    """Starts a link's ledger for a model.
-
-    `base` is the last model that waves built, and `nudged` the present one if it differs. `wave` names the sums that
-    both ends start from; without it they start from zero. The child's subtree vouches for the clusters in `witness`.
-    """
-
-    monitor: ModelMonitor
-    base: Model | None
-    reserve: Share = COLD_RESERVE  # The share of the slack that is the root's.
-    wave: Count | None = None
-    witness: Rows = ()
-    nudged: Model | None = None
-
-
-class Nudge(Part, frozen=True, tag=13):
-    """The next model, as the last one plus `values` whole steps. The ledgers carry on."""
-
-    monitor: ModelMonitor
-    values: Array
-    step: Step
-    built_at: WallTime
-    misfit: Annotated[int, Meta(ge=0, le=MAX_MISFIT)]  # In hundredths of the last model's ε.
 
 
 # Waves
 
 
-class SumsQuestion(Part, frozen=True, tag=0):
-    monitor: ModelMonitor
-    centers: Array
-    tolerance: Length  # How far a value in the answer may be rounded.
+class QuestionPart(Part, frozen=True):
+    """The base of every question. Questions have tags of their own, apart from those of messages."""
 
 
-class SampleQuestion(Part, frozen=True, tag=1):
-    """A subtree of n points answers with about `size · √(n / points)` cells, or with `size` draws if `uniform`."""
-
-    monitor: ModelMonitor
-    size: Annotated[int, Meta(ge=1, le=limits.MAX_SAMPLE_VALUES)]
-    points: Count
-    uniform: bool
-    tolerance: Length
+class Result(Part, frozen=True):
+    """The base of every answer to a question. Results have tags of their own too."""
 
 
-class TreeQuestion(Part, frozen=True, tag=2):
-    pass
-
-
-class MicroclustersQuestion(Part, frozen=True, tag=3):
-    size: Annotated[int, Meta(ge=1, le=limits.MAX_SAMPLE_VALUES)]
-    horizon: Length | None
-
-
-class RebuildQuestion(Part, frozen=True, tag=4):
-    """Goes only towards the root, and is answered when the rebuild is over. `stray` is a model that it must outbid."""
-
-    monitor: ModelMonitor
-    reason: Reason
-    stray: Model | None = None
-
-
-class Sums(Part, frozen=True, tag=0):
-    """For each centroid, the number of points, and a row of their mean offset, mean distance and RMS distance."""
-
-    peers: Annotated[int, Meta(ge=1, le=limits.MAX_COUNT)]
-    version: Count  # The highest that the wave met.
-    counts: Annotated[tuple[Count, ...], Meta(max_length=limits.MAX_K)]
-    means: Array
-
-
-class Sample(Part, frozen=True, tag=1):
-    peers: Count
-    version: Count
-    points: Array
-    weights: Array
-
-
-class Entry(Part, frozen=True):
-    name: Text
-    parent: Text | None
-    points: Count
-    idle_seconds: Length
-    address: Address | None
-    id: Count  # Names need not be unique.
-    parent_id: Count | None
-
-
-class Roster(Part, frozen=True, tag=2):
-    entries: tuple[Entry, ...]
-
-
-class Rebuilt(Part, frozen=True, tag=3):
-    built: bool
-
-
-Question = SumsQuestion | SampleQuestion | TreeQuestion | MicroclustersQuestion | RebuildQuestion
-Result = Sums | Sample | Roster | Rebuilt
-
-
-class Request(Part, frozen=True, tag=14):
+class Request(Part, Generic[Q], frozen=True, tag=14):
     """A peer whose process is younger than `least_age` answers with nothing."""
 
     wave: Count
-    question: Question
+    question: Q
     least_age: Age = 0
 
 
-class Reply(Part, frozen=True, tag=15):
+class Reply(Part, Generic[R], frozen=True, tag=15):
     """`youngest` is the least age among the processes that the result counts."""
 
     wave: Count
-    result: Result | None
+    result: R | None
     youngest: Age = 0
 
 
 Upkeep = Heartbeat | Probe | Pace | Busy | Doubt
 TreeMessage = Upkeep | Hello | Seek | Redirect | Decline | Place | Census | Release
-RuleMessage = Report | Stable | Direction
-Message = TreeMessage | RuleMessage | Watch | Install | Nudge | Request | Reply
+Message = TreeMessage | MonitorMessage | Request[Any] | Reply[Any]
+
+
+def message_type() -> Any:
+    """The union of all the messages that have been defined, for a decoder."""
+    request, reply = cast(Any, Request)[_tagged(QuestionPart)], cast(Any, Reply)[_tagged(Result)]
+    return TreeMessage | _tagged(MonitorMessage) | request | reply
+
+
+def _tagged(base: type[Part]) -> Any:
+    """The union of the classes below `base` that have a tag, or None if there are none."""
+    found = [base] if base.__struct_config__.tag is not None else []
+    found += [union for below in base.__subclasses__() if (union := _tagged(below))]
+    return reduce(operator.or_, found) if found else None

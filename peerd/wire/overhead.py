@@ -4,7 +4,7 @@ import numpy as np
 
 from peerd import limits
 from peerd.wire.framing import encode
-from peerd.wire.messages import MEAN, Probe, Report, Request
+from peerd.wire.messages import Probe, Report, Request
 
 MONTH = 30 * 86400
 RECORD = 16384  # The most that one TLS record holds.
@@ -56,4 +56,4 @@ def frame_bytes(rows: int, dim: int) -> int:
     """A frame of points is taken to have the header of a report."""
     values = rows * dim
     encoded = min(values, RECORD)  # The header grows no further, and a fast stream's frame may be huge.
-    return len(encode(Report(MEAN, 0, np.zeros(encoded, np.float32)))) + 4 * (values - encoded) if rows else 0
+    return len(encode(Report(0, 0, np.zeros(encoded, np.float32)))) + 4 * (values - encoded) if rows else 0

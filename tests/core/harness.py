@@ -5,7 +5,9 @@ from collections import Counter
 import numpy as np
 
 from peerd.core import inputs
-from peerd.core.events import ModelInstalled, Refused
+from peerd.core.events import Refused
+from peerd.core.models.events import ModelInstalled
+from peerd.core.models.questions import REBUILDS
 from peerd.core.settings import Settings
 from peerd.model import Terms
 from peerd.sim.network import Network
@@ -76,14 +78,17 @@ class Cluster(Network):
     def points(self):
         return np.concatenate([host.node.window.recent(len(host.node.window)) for host in self.hosts])
 
-    def ask(self, host, kind, *arguments):
+    def request_rebuild(self, host):
+        return all(self.ask(host, question).built for question in REBUILDS)
+
+    def ask(self, host, question):
         request = len(host.answers)
-        self.tell(host, kind(request, *arguments))
+        self.tell(host, inputs.Ask(request, question))
         self.run_until(lambda: request in host.answers, step=0.005)
         return host.answers[request]
 
     def rebuild(self):
-        assert self.ask(self.hosts[-1], inputs.AskRebuild) is True
+        assert self.request_rebuild(self.hosts[-1]) is True
         self.run(0.5)
 
 

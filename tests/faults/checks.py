@@ -11,13 +11,19 @@ import numpy as np
 
 from peerd.core import effects, inputs
 from peerd.core.events import Refused
-from peerd.core.gauge import LEAST_SHARE
+from peerd.core.local import MicroclusterSource
+from peerd.core.models.questions import Sums
+from peerd.core.models.zones import LEAST_SHARE
+from peerd.core.questions.question import Question
+from peerd.core.questions.roster import Roster
+from peerd.core.questions.samples import Sample
 from peerd.core.settings import Settings
-from peerd.core.surveys import MicroclusterSource
-from peerd.model import Model
+from peerd.model import OUTLIER_HEADROOM, Model
 from peerd.numerics import Floats
+from peerd.numerics.scales import scaled
 from peerd.sim.network import Host
-from peerd.wire.messages import Question, RebuildQuestion, Reply, Request, Roster, Sample, Sums
+from peerd.sim.truth import central_cost, trimmed_cost
+from peerd.wire.messages import Reply, Request
 from tests.faults.network import FaultyNetwork
 
 ROUNDING = 1.001  # The symmetric rule's reports are rounded to a ten-thousandth of ε.
@@ -85,7 +91,7 @@ class CheckedNetwork(FaultyNetwork):
             self.last_talk = self.now
         if isinstance(message, Reply):
             self._check_count(host, message.wave, message.result, final=False)
-        elif self.on_wave and isinstance(message, Request) and not isinstance(message.question, RebuildQuestion):
+        elif self.on_wave and isinstance(message, Request) and message.question.route != "to the root":
             action, self.on_wave = self.on_wave, None
             time = self.now + 4 * self._delay() * self.rng.random()
             self.last_strike = max(self.last_strike, time)
@@ -117,6 +123,11 @@ class CheckedNetwork(FaultyNetwork):
         """Why the peers are not one tree with one model that fits, or None if they are."""
         return self.unjoined() or _unfit(self.hosts, self.now)
 
+    def poor(self) -> str | None:
+        """Why the k-means model is not as good as a central one, or None if it is."""
+        points = np.concatenate([host.node.window.unordered() for host in self.hosts], dtype=float)
+        return poor(self.hosts[0].node.models["kmeans"], points) if len(points) else None
+
     def unjoined(self) -> str | None:
         paths = [self.ancestors(host) for host in self.hosts]
         roots = {path[-1] for path in paths}
@@ -147,9 +158,12 @@ def _unfit(hosts: Sequence[Host], now: float) -> str | None:
         if (states := {getattr(view, name).state for view in views}) != {"fitting"}:
             return f"the {name} monitors are {sorted(states)}"
 
+    def distance() -> float:
+        return np.linalg.norm(scaled(points.mean(axis=0) - watch.reference, hosts[0].node.scale.present))
+
     flags = {view.threshold and (view.threshold.threshold, view.threshold.exceeded) for view in views}
     if watch := views[0].threshold:
-        truth = bool(np.linalg.norm(points.mean(axis=0) - watch.reference) > watch.threshold) if len(points) else None
+        truth = bool(distance() > watch.threshold) if len(points) else None
         return None if flags == {(watch.threshold, truth)} else f"the threshold flags are {flags}, and not {truth}"
     return None if flags == {None} else "only some peers watch a threshold"
 
@@ -158,13 +172,26 @@ def misfit(model: Model, points: Floats) -> float:
     """How far one Lloyd step would move the centroids: the furthest, or for the overall fit the root-mean-square.
 
     That fit promises less for a cluster that is tiny or has shrunk, so such a one is weighed by its share in the model.
+    Outliers move no centroid, but too many of them leave the model infinitely far off.
     """
-    offsets = points[:, None] - model.centers
-    nearest = (offsets**2).sum(axis=2).argmin(axis=1)
-    k = len(model.centers)
+    offsets, k = scaled(points, model.scale)[:, None] - model.centers, len(model.centers)
+    squares = (offsets**2).sum(axis=2)
+    nearest = np.where(np.sqrt(squares.min(axis=1)) > (model.reach or math.inf), k, squares.argmin(axis=1))
+    if np.mean(nearest == k) > OUTLIER_HEADROOM * model.terms.outliers * ROUNDING:
+        return math.inf
     pulls = np.array([np.linalg.norm(offsets[nearest == j, j].sum(axis=0)) for j in range(k)])
-    counts = np.bincount(nearest, minlength=k)
+    counts = np.bincount(nearest, minlength=k)[:k]
     if model.terms.fit == "each":
         return float((pulls / np.maximum(counts, 1)).max())
     shares = np.maximum(counts / len(points), np.maximum(model.shares, LEAST_SHARE / k))
     return math.sqrt((pulls**2 / shares).sum()) / len(points)
+
+
+def poor(model: Model, points: Floats) -> str | None:
+    """Why a model of steady data is not good enough: it must have k centroids, and cost at most 10% over central."""
+    points, terms = scaled(points, model.scale), model.terms
+    if len(model.ids) < terms.k:
+        return f"the model has {len(model.ids)} of {terms.k} centroids"
+    best = central_cost(points, terms.k, terms.outliers, np.random.default_rng(0))
+    ratio = trimmed_cost(points, model.centers, terms.outliers) / best
+    return f"the model costs {ratio:.3g} times the central one" if ratio > 1.1 else None

@@ -7,13 +7,16 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 from unittest.mock import patch
 
 import numpy as np
 
 from peerd import limits
 from peerd.core import inputs
+from peerd.core.models.questions import REBUILDS
+from peerd.core.questions.question import Question
+from peerd.core.questions.roster import TreeQuestion
 from peerd.core.settings import Settings
 from peerd.model import Terms
 from peerd.sim.network import End, Host
@@ -28,7 +31,7 @@ BACK_OFF_SECONDS = 2000.0  # By then an automatic heartbeat is at its longest.
 # From the end of the last fault to one tree: with a fixed heartbeat; with `auto` and a shift; with `auto` and no news.
 JOIN_SECONDS = {"fixed": 20.0, "shift": 30.0, "quiet": 1000.0}
 SETTLE_SECONDS = 60.0  # From one tree to one model that fits, in silence.
-WINDOW = 24
+WINDOW = 400
 FAULTS = "crash", "crash", "power cut", "freeze", "stall", "reset", "one-way", "partition", "slow", "narrow", "race"
 
 
@@ -91,6 +94,9 @@ class FaultRun:
         if self._rng.random() < 0.5:
             self._shift()  # A ledger that the faults left wrong would now hide a drift.
         self._await(self._restless, joined + SETTLE_SECONDS)
+        # The paper's rebuild, from one sample and the old centroids, promises no more than a fit.
+        if self._machines[0].refine and (reason := network.poor()):
+            raise Violation(reason)
         return Outcome(network.steps, self._faults, ending, joined - calm, max(network.last_talk - calm, 0))
 
     def _await(self, obstacle: Callable[[], str | None], deadline: float) -> float:
@@ -118,8 +124,9 @@ class FaultRun:
             window=WINDOW,
             tau=TAU,
             bucket=0.25,
-            sample=24 if refine else 1024,  # Without sums waves, only a large sample gives a model that fits.
+            sample=None if refine else 2048,  # Without sums waves, only a large sample gives a model that fits.
             refine=refine,
+            refresh=0,
             threshold=pick([None, float(self._rng.uniform(1, 12))]),
             join=seeds,
             fanout=pick([1, 2, 2, 3]),
@@ -149,9 +156,10 @@ class FaultRun:
         pick = self._pick
         return Terms(
             k=pick([2, 3]),
-            tolerance=0.5,
             rule=pick(("rootward", "rootward", "symmetric")),
             fit=pick(("overall", "overall", "each")),
+            outliers=pick([0.01, 0.01, 0.0]),
+            standardize=pick([False, False, True]),
         )
 
     # The data and the operator
@@ -175,14 +183,17 @@ class FaultRun:
 
     def _ask(self) -> None:
         if self.network.hosts:
-            questions: list[inputs.Ask] = [inputs.AskRebuild(self.network.steps), inputs.AskTree(self.network.steps)]
-            self.network.tell(self._pick(self.network.hosts), self._pick(questions))
+            self._put(self._pick(self.network.hosts), self._pick([REBUILDS, (TreeQuestion(),)]))
+
+    def _put(self, host: Host, questions: Sequence[Question[Any]]) -> None:
+        for question in questions:
+            self.network.tell(host, inputs.Ask(self.network.steps, question))
 
     def _save(self) -> None:
         for host in self.network.hosts:
             window = host.node.window
             ages = window.ages(self.network.now)
-            self._checkpoints[host.name] = inputs.Restore(window.recent(len(window)), ages, host.node.models)
+            self._checkpoints[host.name] = inputs.Restore(window.recent(len(window)), ages, host.node.save())
 
     # The faults
 
@@ -250,7 +261,7 @@ class FaultRun:
                 self._start(replace(runner.node.settings, join=(), parent=address), self._checkpoints[runner.name])
 
         network.stall(uplink, 2 * HEARTBEAT)
-        network.tell(uplink.other.host, inputs.AskRebuild(network.steps))
+        self._put(uplink.other.host, REBUILDS)
         network.at(network.now + 1, restart)
         self._calm_at = max(self._calm_at, network.now + 2 * HEARTBEAT)
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from peerd.core import waves
-from peerd.core.rules.rule import Rule
+from peerd.core.questions import waves
+from peerd.core.thresholding.rule import Rule
 from peerd.core.tree.admission import Admission
 from peerd.core.tree.search import Search
 from tests.faults import runs
@@ -26,7 +26,7 @@ def ignore_rank(patch):
 
 
 def ignore_versions(patch):
-    patch.setattr("peerd.core.monitors.models.ModelsMonitor.version", 0)
+    patch.setattr("peerd.core.models.handover.to_supersede", lambda version: 0)
 
 
 def ignore_restarts(patch):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
-from peerd.numerics import kmeans
 from peerd.numerics.assign import COST, OFFSET, Centroids, moved
+from peerd.numerics.kmeans import Problem
 from peerd.numerics.matching import match
-from peerd.numerics.sampling import condense, uniform
+from peerd.numerics.sampling import Cells, condense, condense_points, uniform
 from tests.core.harness import blobs, cost, distances, grid
 
 
@@ -50,7 +50,7 @@ def test_moved_sums_equal_sums_about_the_moved_centroids():
 def test_condensing_keeps_the_weight_and_a_small_far_cluster(count):
     rng = np.random.default_rng(0)
     points = np.vstack([rng.normal(size=(count, 2)), rng.normal(500, 1, (5, 2))]) + 1e9
-    cells, weights = condense(points, np.ones(len(points)), 60, rng)
+    cells, weights, _ = condense_points(points, None, 60, rng)
     assert len(cells) <= 60
     assert weights.sum() == pytest.approx(len(points))
     assert weights[cells[:, 0] > 1e9 + 400].sum() == pytest.approx(5, rel=0.2)
@@ -61,15 +61,16 @@ def test_cells_keep_the_mean_and_do_not_mix_clusters(distinct):
     rng = np.random.default_rng(0)
     points = blobs(rng, grid(9, gap=100), distinct)[rng.integers(distinct, size=4000)]
     weights = rng.uniform(0.1, 10, 4000)
-    cells, totals = condense(points, weights, 200, rng)
+    cells, totals, radii = condense(Cells.of(points, weights), 200, rng)
     assert min(distinct, 150) <= len(cells) <= min(distinct, 200)  # Seeds drawn at one spot share a cell.
     assert np.average(cells, axis=0, weights=totals) == pytest.approx(np.average(points, axis=0, weights=weights))
+    assert totals @ (radii**2 + (cells**2).sum(axis=1)) == pytest.approx(weights @ (points**2).sum(axis=1))
     assert distances(cells, grid(9, gap=100)).min(axis=1).max() < 5
 
 
 def test_a_uniform_sample_follows_the_weights():
     points, weights = np.arange(2000.0)[:, None], np.repeat([1.0, 9.0], 1000)
-    drawn, shares = uniform(points, weights, 1000, np.random.default_rng(0))
+    drawn, shares, _ = uniform(points, weights, 1000, np.random.default_rng(0))
     assert shares.sum() == pytest.approx(10_000)
     assert shares[drawn[:, 0] < 1000].sum() == pytest.approx(1000, rel=0.25)
 
@@ -78,7 +79,7 @@ def test_a_uniform_sample_follows_the_weights():
 def test_the_search_is_as_good_as_scikit_learn_even_from_a_bad_start(seed):
     rng = np.random.default_rng(seed)
     points = blobs(rng, rng.normal(0, 6, (12, 4)), 1500)
-    found = kmeans.search(points, np.ones(1500), 10, points[:1] + rng.normal(0, 0.1, (10, 4)), rng)
+    found = Problem(Cells.of(points), 10, rng).search(points[:1] + rng.normal(0, 0.1, (10, 4)))
     assert cost(points, found) <= 1.01 * KMeans(10, n_init=10, random_state=0).fit(points).inertia_
 
 
@@ -92,5 +93,7 @@ def test_cells_part_small_clusters_that_are_far_from_the_rest(far):
     centers = np.array([[far, 0], [far, 10], [0, 0], [0, 10], [0, 20]])
     for seed in range(10):
         rng = np.random.default_rng(seed)
-        cells, _ = condense(blobs(rng, centers, 2000, 0.1, [0.485, 0.485, 0.01, 0.01, 0.01]), np.ones(2000), 180, rng)
+        cells = condense_points(
+            blobs(rng, centers, 2000, 0.1, [0.485, 0.485, 0.01, 0.01, 0.01]), None, 180, rng
+        ).centers
         assert distances(cells, centers).min(axis=1).max() < 1

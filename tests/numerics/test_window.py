@@ -3,23 +3,24 @@ import pytest
 
 from peerd import limits
 from peerd.numerics.assign import COUNT, DISTANCE, OFFSET, Centroids
-from peerd.numerics.tally import Tally
+from peerd.numerics.statistics import ClusterSums, WindowStatistics
 from peerd.numerics.window import Window
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_window_and_tally_agree_with_a_plain_list(seed):
+def test_window_and_its_statistics_agree_with_a_plain_list(seed):
     rng = np.random.default_rng(seed)
     capacity, max_age = int(rng.integers(1, 300)), [None, 5.0][seed % 2]
-    window, centers = Window(capacity, (2.0, 1.0), max_age), rng.normal(size=(3, 2))
-    tally, kept, now = Tally(window, centers), [], 0.0
+    window, centers = Window(capacity, 2, max_age), rng.normal(size=(3, 2))
+    centroids = Centroids(centers, reach=[None, 2.0][seed % 3 == 0])
+    statistics, kept, now = WindowStatistics(window, ClusterSums(centroids, np.array([2.0, 1.0]))), [], 0.0
     for _ in range(60):
         now += rng.choice([0.25, 1.0, 6.0], p=[0.6, 0.35, 0.05])
         rows = rng.normal(size=(rng.choice([1, 7, 90, 700]), 2))
         rows[0, 0] *= rng.choice([1, 9e29], p=[0.9, 0.1])
         if rng.random() < 0.7:
             window.add(rows, now)
-            kept += [(now, row / [2, 1]) for row in rows]
+            kept += [(now, row) for row in rows]
         window.expire(now)
         kept = [(time, row) for time, row in kept[-capacity:] if max_age is None or now - time < max_age]
         points = np.array([row for _, row in kept]).reshape(-1, 2)
@@ -27,11 +28,11 @@ def test_window_and_tally_agree_with_a_plain_list(seed):
         assert sorted(window.unordered().tolist()) == sorted(points.tolist())
         assert sum(count for count, _ in window.ages(now)) == len(points)
         if rng.random() < 0.6:
-            assert tally.update().run() == pytest.approx(Centroids(centers).sums(points), rel=1e-9, abs=1e-9)
+            assert statistics.update().run() == pytest.approx(centroids.sums(points / [2, 1]), rel=1e-9, abs=1e-9)
 
 
 def test_the_ring_is_float32_until_a_point_needs_more_digits():
-    window, rng = Window(10, (1.0, 1.0)), np.random.default_rng(0)
+    window, rng = Window(10, 2), np.random.default_rng(0)
     batches = [rng.normal(size=(7, 2)).astype(np.float32), np.array([[3.0, 1e6]] * 5), np.array([[0.1, 1.7e9 + 1]])]
     for count, kind in enumerate([np.float32, np.float32, np.float64], 1):
         window.add(batches[count - 1], 0)
@@ -44,15 +45,15 @@ def test_the_ring_is_float32_until_a_point_needs_more_digits():
     ("unit", "origin", "wild", "slack"),
     [(1, 0, 0, 1e-3), (1, 0, 0, 1e-9), (1, 1e6, 0, 1e-3), (1, 0, 9e29, 1e-3), (1e-25, 0, 0, 1e-3), (1e22, 0, 0, 1e-3)],
 )
-def test_a_tally_of_float32_points_stays_within_its_slack(dim, unit, origin, wild, slack):
+def test_sums_of_float32_points_stay_within_their_slack(dim, unit, origin, wild, slack):
     rng = np.random.default_rng(0)
     centers = (rng.normal(size=(5, dim)) + origin) * unit
     points = (centers[rng.integers(5, size=12_000)] + rng.normal(size=(12_000, dim)) * unit).astype(np.float32)
     points[77, 0] += wild
-    window = Window(10_000, (1.0,) * dim)
+    window = Window(10_000, dim)
     window.add(points, 0)
     window.add(points[:3000], 0)
-    found = Tally(window, centers, slack * unit).update().run()
+    found = WindowStatistics(window, ClusterSums(Centroids(centers, slack * unit), None)).update().run()
     truth = Centroids(centers).sums(window.recent(10_000))
     allowed = slack * unit * truth[:, COUNT] + 1e-12 * truth[:, DISTANCE]
     assert np.array_equal(found[:, COUNT], truth[:, COUNT])
@@ -62,18 +63,18 @@ def test_a_tally_of_float32_points_stays_within_its_slack(dim, unit, origin, wil
 
 def test_points_that_arrive_during_an_update_are_right_in_the_next():
     rng = np.random.default_rng(0)
-    window = Window(500, (1.0,))
+    window = Window(500, 1)
     window.add(rng.normal(size=(400, 1)), 0)
-    tally = Tally(window, np.zeros((1, 1)))
-    update = tally.update()
+    statistics = WindowStatistics(window, ClusterSums(Centroids(np.zeros((1, 1))), None))
+    update = statistics.update()
     window.add(rng.normal(50, 1, size=(250, 1)), 1)
     update.run()
-    assert tally.stale
-    assert tally.update().run() == pytest.approx(Centroids(np.zeros((1, 1))).sums(window.recent(500)))
+    assert statistics.stale
+    assert statistics.update().run() == pytest.approx(Centroids(np.zeros((1, 1))).sums(window.recent(500)))
 
 
 def test_arrival_times_take_bounded_room():
-    window = Window(10**6, (1.0,), max_age=10.0)
+    window = Window(10**6, 1, max_age=10.0)
     for step in range(20_000):
         window.add(np.zeros((1, 1)), step / 1000)
         window.expire(step / 1000)

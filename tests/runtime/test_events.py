@@ -2,8 +2,6 @@ import json
 import logging
 from types import SimpleNamespace
 
-import numpy as np
-
 from peerd import limits
 from peerd.core.events import NeighbourJoined, Refused
 from peerd.runtime import events
@@ -12,7 +10,7 @@ from peerd.runtime.logs import JsonFormatter, TextFormatter
 
 
 def hub():
-    return events.Events(["x"], np.ones(1))
+    return events.Events(["x"])
 
 
 async def test_a_reader_that_falls_behind_is_cut_off_with_no_gap():

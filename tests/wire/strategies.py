@@ -1,15 +1,17 @@
 """Hypothesis strategies for every value that the codec lets through, derived from the message types themselves."""
 
 from functools import cache
+from typing import get_origin
 
 import msgspec
 import numpy as np
 from hypothesis import strategies as st
 from msgspec import inspect
 
+import peerd.core.node  # noqa: F401 (it defines the monitors' messages and the questions)
 from peerd.model import MAX_MAGNITUDE
 from peerd.wire.arrays import DTYPES
-from peerd.wire.messages import Message
+from peerd.wire.messages import message_type
 
 ADDRESSES = st.sampled_from(["p0:1", "p1:1", "p2:1", "rogue:1", ":1", "[::1]:99999", "nowhere:0"])
 
@@ -57,10 +59,12 @@ def values(kind):
 
 @cache
 def field_values(cls):
-    return {field.name: values(field.type) for field in inspect.type_info(cls).fields}
+    kinds = {kind.cls: kind for kind in inspect.type_info(message_type()).types}
+    kind = next((kinds[each] for each in kinds if (get_origin(each) or each) is cls), None) or inspect.type_info(cls)
+    return {field.name: values(field.type) for field in kind.fields}
 
 
-MESSAGES = values(inspect.type_info(Message))
+MESSAGES = values(inspect.type_info(message_type()))
 
 
 @st.composite

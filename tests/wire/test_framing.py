@@ -15,6 +15,10 @@ from tests.wire.strategies import MESSAGES
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 
 
+def plain(message):
+    return msgspec.to_builtins(message, enc_hook=np.ndarray.tolist)
+
+
 def framed(body):
     return b"\xff" + len(body).to_bytes(4) + body
 
@@ -26,7 +30,7 @@ def test_messages_arrive_whole_however_the_bytes_are_cut(messages, size):
     stream = b"".join(frames)
     arrived = [message for at in range(0, len(stream), size) for message in reader.feed(stream[at : at + size])]
     assert [type(message) for message in arrived] == [type(message) for message in messages]
-    assert [encode(message) for message in arrived] == frames
+    assert list(map(plain, arrived)) == list(map(plain, messages))
 
 
 @seeded

@@ -8,9 +8,15 @@ from msgspec.structs import replace
 
 from peerd import limits
 from peerd.core import effects, inputs
+from peerd.core.models.messages import KMEANS, Install
+from peerd.core.models.questions import RebuildQuestion, SumsQuestion
+from peerd.core.monitors.threshold import Watch
+from peerd.core.questions.microclusters import MicroclustersQuestion
+from peerd.core.questions.roster import TreeQuestion
 from peerd.errors import ProtocolError
 from peerd.sim.network import Network
 from peerd.wire import messages
+from peerd.wire.arrays import Packed
 from peerd.wire.framing import FrameReader, encode
 from tests.core import harness
 from tests.core.tree.harness import Site, losses, refusals
@@ -76,7 +82,7 @@ def test_a_peer_that_talks_nonsense_crashes_and_hangs_nobody(data, rule, fit, ro
     for center in (0, 0.4, 8):
         line.shift(center)
     for host in line.hosts:
-        line.tell(host, inputs.AskTree(0))
+        line.tell(host, inputs.Ask(0, TreeQuestion()))
     line.shift(8.4)
     for host in line.hosts:
         view = host.node.snapshot(line.now)
@@ -92,12 +98,13 @@ def say(site, end, message):
 
 SENSELESS_FROM_A_CHILD = [
     messages.Seek("enter"),
+    messages.Stable(99, 0, True),
     messages.Redirect("p9:1", "descend"),
     messages.Release("p9:1"),
-    messages.Install(0, None),
-    messages.Watch(None, 0.5),
-    messages.Request(1, messages.SumsQuestion(0, np.zeros((1, 2)), 0)),
-    messages.Request(1, messages.MicroclustersQuestion(limits.MAX_SAMPLE_VALUES, None)),
+    Install(0, None),
+    Watch(2, None, 0.5),
+    messages.Request(1, SumsQuestion(0, Packed(None, np.zeros((1, 2))), 0)),
+    messages.Request(1, MicroclustersQuestion(limits.MAX_SAMPLE_VALUES, None)),
 ]
 
 
@@ -121,9 +128,9 @@ def test_models_go_on_after_a_peer_has_used_up_the_versions_and_ids(version):
         net.settle()
         assert harness.distances(harness.grid(2) + center, net.model().centers).min(axis=1).max() < 0.1
         if center == 0:
-            stray = replace(net.model(), version=version, next_id=limits.MAX_COUNT)
+            divergent = replace(net.model(), version=version, next_id=limits.MAX_COUNT)
             uplink = net.hosts[2].ends[net.hosts[2].node.tree.position.parent.id]
-            say(net, uplink.other, messages.Request(1, messages.RebuildQuestion(messages.KMEANS, "merge", stray)))
+            say(net, uplink.other, messages.Request(1, RebuildQuestion(KMEANS, "merge", divergent)))
             net.settle()
 
 
@@ -146,7 +153,7 @@ def test_floods_from_a_parent_cost_bounded_state():
     sent = [
         effect
         for number in flood
-        for message in (messages.Request(number, messages.TreeQuestion()), messages.Release(f"far{number}:1"))
+        for message in (messages.Request(number, TreeQuestion()), messages.Release(f"far{number}:1"))
         for effect in node.handle(inputs.Received(link, message), site.now)
     ]
     assert sum(isinstance(effect, effects.Dial) for effect in sent) <= 4 * limits.MAX_DIALS

@@ -1,1 +1,1 @@
-"""Monitors hold a window against a model or a threshold, through a rule."""
+"""A monitor holds a statistic of the windows inside a safe zone. `registry` lists the monitors that a peer runs."""

@@ -5,31 +5,118 @@ There is nothing to rebuild; the flag is the output. It is None when this peer c
 """
 
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
 
 import numpy as np
 
-from peerd.core.context import Context
-from peerd.core.events import ThresholdChanged
-from peerd.core.gauge import Gauge
-from peerd.core.ledger import Ledger
+from peerd import limits
+from peerd.core import hints
+from peerd.core.events import Event
+from peerd.core.local import Local
 from peerd.core.monitors.monitor import Monitor
-from peerd.core.rules.symmetric import Symmetric
-from peerd.core.snapshot import ThresholdView
-from peerd.core.tree.tree import Tree
+from peerd.core.questions.waves import Waves
+from peerd.core.snapshot import Measure, timestamp
+from peerd.core.thresholding.ledger import Ledger
+from peerd.core.thresholding.symmetric import Symmetric
+from peerd.core.thresholding.zones import SafeZone
 from peerd.errors import ProtocolError
-from peerd.numerics.window import Window
-from peerd.wire.messages import THRESHOLD, Limit, Watch
+from peerd.model import Positive, Share, check_scale
+from peerd.numerics import Floats
+from peerd.numerics.assign import Centroids, offsets_and_counts
+from peerd.numerics.scales import as_scale, divisors_of, scaled
+from peerd.numerics.statistics import ClusterSums
+from peerd.wire.messages import MonitorMessage, Part, Point
+
+
+class Limit(Part, frozen=True):
+    threshold: Positive
+    reference: Point  # In the user's units.
+    scale: Point | None  # Empty for 1 in every field. None until the root has measured it.
+
+
+class Watch(MonitorMessage, frozen=True, tag=11):
+    """Starts the threshold monitor on a link, with the root's settings."""
+
+    limit: Limit | None
+    alpha: Share
+
+
+@dataclass(frozen=True, slots=True)
+class ThresholdChanged(Event):
+    exceeded: bool | None
+
+    def describe(self, fields: Sequence[str]) -> dict[str, Any]:
+        verdict = {True: "is exceeded", False: "is not exceeded", None: "cannot be judged"}[self.exceeded]
+        return {"type": "threshold", "message": f"the threshold {verdict}", "exceeded": self.exceeded}
+
+    @property
+    def alarming(self) -> bool:
+        return bool(self.exceeded)
+
+
+@dataclass(frozen=True, slots=True)
+class LimitChanged(Event):
+    """The flag now answers another question, because the root's settings differ from those of the last root."""
+
+    limit: Limit
+    previous: Limit
+
+    def describe(self, fields: Sequence[str]) -> dict[str, Any]:
+        changes = [
+            f"its {name} from {before!r:.100} to {after!r:.100}"
+            for name in ("threshold", "reference")
+            if (before := getattr(self.previous, name)) != (after := getattr(self.limit, name))
+        ]
+        message = f"with the root, the threshold monitor changed {' and '.join(changes)}"
+        return {
+            "type": "limit",
+            "message": message,
+            "threshold": self.limit.threshold,
+            "reference": list(self.limit.reference),
+        }
+
+    @property
+    def alarming(self) -> bool:
+        return True
+
+
+class ThresholdStatus(TypedDict):
+    exceeded: bool | None
+    since: str
+    threshold: float
+    reference: list[float]
+
+
+@dataclass(frozen=True, slots=True)
+class ThresholdView:
+    exceeded: bool | None
+    since: float  # Wall time.
+    threshold: float
+    reference: tuple[float, ...]
+
+    def status(self) -> ThresholdStatus:
+        since, reference = timestamp(self.since), list(self.reference)
+        return {"exceeded": self.exceeded, "since": since, "threshold": self.threshold, "reference": reference}
+
+    def measures(self) -> Iterator[Measure]:
+        yield Measure("threshold_known", "0 while the threshold cannot be judged.", self.exceeded is not None)
+        yield Measure("threshold_exceeded", "1 while the threshold is exceeded.", self.exceeded)
+
+
+class _Ball(SafeZone):
+    def vectors(self, sums: Floats) -> Floats:
+        return offsets_and_counts(sums)
 
 
 class ThresholdMonitor(Monitor):
-    slack = 0.0  # The flag must be right however near the mean is to the threshold.
+    name = "threshold"
 
-    def __init__(self, context: Context, tree: Tree, window: Window) -> None:
-        super().__init__(context, tree, window)
-        settings = context.settings
-        reference = tuple(map(float, settings.reference or (0,) * settings.dim))
-        limit = None if settings.threshold is None else Limit(settings.threshold, reference)
-        self.own = self.watch = Watch(limit, settings.terms.alpha)
+    def __init__(self, local: Local, waves: Waves, number: int) -> None:
+        super().__init__(local, waves, number)
+        context = local.context
+        self.watch = self._own()
         self._exceeded: bool | None = None
         self._since = context.wall
         self._seen: bool | None = None
@@ -40,33 +127,56 @@ class ThresholdMonitor(Monitor):
         limit = self.watch.limit
         return None if limit is None else ThresholdView(self._exceeded, self._since, limit.threshold, limit.reference)
 
-    def follow(self, watch: Watch) -> None:
-        """Take the parent's word for what to monitor."""
-        if watch.limit and len(watch.limit.reference) != self._window.dim:
-            raise ProtocolError("its reference has another number of fields")
-        assert self._position.parent
-        uplink = self._ledgers[self._position.parent]
+    def hints(self) -> Iterator[str]:
+        own, roots = self._own().limit, self.watch.limit
+        yield from hints.overruled("threshold", own and own.threshold, roots and roots.threshold)
+        if own and roots:
+            yield from hints.overruled("reference", own.reference, roots.reference)
+
+    def _follow(self, uplink: Ledger, message: MonitorMessage) -> None:
+        if not isinstance(message, Watch):
+            raise ProtocolError("it sent the threshold monitor a message that is for another")
+        if limit := message.limit:
+            if len(limit.reference) != self._window.dim or np.abs(limit.reference).max() > limits.MAX_VALUE:
+                raise ProtocolError("its reference does not fit the fields")
+            check_scale(as_scale(limit.scale), self._window.dim)
         uplink.next_epoch()
-        if watch != self.watch:
-            self.watch = watch
-            self._restart()
+        self._change_to(message)
         if self.rule:
             self.rule.open(uplink, None)
-        self.wake()
 
     def tree_changed(self) -> None:
         super().tree_changed()
-        if self._position.parent is None and self.watch != self.own:
-            self.watch = self.own
+        if self._position.parent is None:
+            self._change_to(self._own())
+
+    def _own(self) -> Watch:
+        """What this peer would have all watch if it were the root."""
+        settings, in_force = self._context.settings, self._local.scale
+        if settings.threshold is None:
+            return Watch(self.number, None, settings.terms.alpha)
+        scale: Point | None = settings.scale or ()
+        if settings.terms.standardize:
+            scale = tuple(divisors_of(in_force.present, settings.dim).tolist()) if in_force.measured else None
+        reference = tuple(map(float, settings.reference or (0,) * settings.dim))
+        return Watch(self.number, Limit(settings.threshold, reference, scale), settings.terms.alpha)
+
+    def _change_to(self, watch: Watch) -> None:
+        before, after = self.watch.limit, watch.limit
+        if before and after and (before.threshold, before.reference) != (after.threshold, after.reference):
+            self._context.effects.append(LimitChanged(after, before))
+        if watch != self.watch:
+            self.watch = watch
             self._restart()
 
     def _restart(self) -> None:
-        rule = None
-        if limit := self.watch.limit:
-            center = np.array([limit.reference]) / self._context.settings.divisors
-            gauge = Gauge(center, limit.threshold)
-            rule = Symmetric(self._context, self._tree, THRESHOLD, gauge, self.watch.alpha, rounding=0)
-        self._use(rule)
+        rule = statistic = None
+        if (limit := self.watch.limit) and limit.scale is not None:
+            scale = as_scale(limit.scale)
+            zone = _Ball((1, self._window.dim + 1), limit.threshold)
+            rule = Symmetric(self._context, self._tree, self.number, zone, self.watch.alpha, rounding=0, votes=False)
+            statistic = ClusterSums(Centroids(np.asarray(scaled(np.array([limit.reference]), scale), float)), scale)
+        self._use(rule, statistic)
         self._seen = None
         self._set(None)
         for ledger in self._child_ledgers():

@@ -64,7 +64,7 @@ class Links:
             settings.address,
             settings.cluster,
             settings.fields,
-            settings.divisors,
+            settings.normalize,
             settings.heartbeat,
         )
         self.open: dict[int, Link] = {}
@@ -83,7 +83,7 @@ class Links:
         if link.hello is not None:
             raise ProtocolError("it sent a second greeting")
         link.hello = hello
-        for setting in ("cluster", "fields", "scale"):
+        for setting in ("cluster", "fields", "normalize"):
             ours, theirs = getattr(self._hello, setting), getattr(hello, setting)
             if ours != theirs:
                 raise ProtocolError(f"{setting} must be the same on all peers: {_contrast(theirs, ours)}")

@@ -7,7 +7,8 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, gener
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from peerd.core.snapshot import ModelView, State
+from peerd.core.models.view import ModelView
+from peerd.core.snapshot import Measure
 from peerd.model import Reason
 from peerd.runtime.service import Service
 
@@ -22,7 +23,7 @@ def exposition(service: Service) -> bytes:
 
 
 def metric(name: str, meaning: str, values: float | Series | None, *labels: str) -> Metric:
-    """A counter if the name says so, else a gauge. What is not known has no sample, so it never reads as 0."""
+    """A counter if the name says so, else a zone. What is not known has no sample, so it never reads as 0."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"peerd_{name}", meaning, labels=labels)
     for label_values, value in (values if isinstance(values, Mapping) else {(): values}).items():
@@ -39,8 +40,7 @@ class PeerCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._tree()
         yield from self._data()
-        yield from self._models()
-        yield from self._threshold()
+        yield from self._monitors()
 
     def _tree(self) -> Iterator[Metric]:
         service, snapshot = self._service, self._snapshot
@@ -74,32 +74,15 @@ class PeerCollector(Collector):
         yield metric("checkpoint_timestamp_seconds", "When the checkpoint was last up to date.", saved_at)
         yield metric("checkpoint_failures_total", "Checkpoints that could not be written.", failures)
 
-    def _models(self) -> Iterator[Metric]:
-        views: dict[str, ModelView] = {"mean": self._snapshot.mean}
-        if self._snapshot.kmeans:
-            views["kmeans"] = self._snapshot.kmeans
-        counts = self._service.events.counts
-        states: Series = {
-            (name, state): view.state == state for name, view in views.items() for state in get_args(State)
-        }
-        built: Series = {(name, reason): counts["model", name, reason] for name in views for reason in get_args(Reason)}
-        yield metric("state", "1 for the state that the monitor is in.", states, "monitor", "state")
+    def _monitors(self) -> Iterator[Metric]:
+        views, counts = self._snapshot.monitors, self._service.events.counts
+        modelled = [name for name, view in views.items() if isinstance(view, ModelView)]
+        built: Series = {(name, why): counts["model", name, why] for name in modelled for why in get_args(Reason)}
         yield metric("models_total", "Models that reached this peer.", built, "monitor", "reason")
-        misfits: Series = {(name,): view.misfit for name, view in views.items() if view.model}
-        yield metric("misfit", "How far off the model is known to be, in scaled units.", misfits, "monitor")
-        for suffix, attribute, meaning in (
-            ("version", "version", "The model's version."),
-            ("timestamp_seconds", "built_at", "When the model was built."),
-            ("peers", "peers", "Peers that built the model."),
-            ("points", "points", "Points that built the model."),
-            ("epsilon", "epsilon", "The model's tolerance, in scaled units."),
-            ("radius", "radius", "The mean distance from a point to its centroid, in scaled units."),
-        ):
-            values: Series = {(name,): getattr(view.model, attribute) for name, view in views.items() if view.model}
-            yield metric(f"model_{suffix}", meaning, values, "monitor")
-
-    def _threshold(self) -> Iterator[Metric]:
-        view = self._snapshot.threshold
-        known = view.exceeded is not None if view else None
-        yield metric("threshold_known", "0 while the threshold cannot be judged.", known)
-        yield metric("threshold_exceeded", "1 while the threshold is exceeded.", view.exceeded if view else None)
+        families: dict[str, list[Measure]] = {}
+        for view in filter(None, views.values()):
+            for measure in view.measures():
+                families.setdefault(measure.name, []).append(measure)
+        for name, measures in families.items():
+            series: Series = {tuple(each.labels.values()): each.value for each in measures if each.value is not None}
+            yield metric(name, measures[0].meaning, series, *measures[0].labels)

@@ -34,23 +34,21 @@ async def get_status(request: web.Request) -> web.Response:
 
 @routes.get("/mean")
 async def get_mean(request: web.Request) -> web.Response:
-    service = request.app[SERVICE]
-    return answer(status.mean_status((await service.modelled()).mean, service.scale))
+    return answer((await request.app[SERVICE].modelled()).mean.status())
 
 
 @routes.get("/centroids")
 async def get_centroids(request: web.Request) -> web.Response:
-    service = request.app[SERVICE]
-    if (view := (await service.modelled()).kmeans) is None:
+    if (view := (await request.app[SERVICE].modelled()).kmeans) is None:
         raise Refusal(404, KMEANS_OFF)
-    return answer(status.kmeans_status(view, service.scale))
+    return answer(view.status())
 
 
 @routes.get("/threshold")
 async def get_threshold(request: web.Request) -> web.Response:
     if (view := request.app[SERVICE].driver.snapshot().threshold) is None:
         raise Refusal(404, "the threshold monitor is off; set --threshold")
-    return answer(status.threshold_status(view))
+    return answer(view.status())
 
 
 @routes.get("/metrics")

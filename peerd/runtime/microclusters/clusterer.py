@@ -46,12 +46,8 @@ class Microclusterer:
         """Takes effect at once. The queue is in the user's units, and the tree is converted by its own threads."""
         self._tree.rescale(scale)
 
-    def restore(self, arrays: Arrays, scale: Floats) -> None:
-        """Carries on from a checkpoint, under the present scale. It must come before `start`.
-
-        `scale` is that under which the arrays were saved. It counts only if they do not hold their own.
-        """
-        arrays = {"scale": scale, **arrays}
+    def restore(self, arrays: Arrays) -> None:
+        """Carries on from a checkpoint, under the present scale. It must come before `start`."""
         tree = PeerTree.from_arrays(arrays, half_life=self._tree.half_life, resolution=self._tree.resolution)
         if tree.dim != self._tree.dim:
             raise InputError(f"its micro-clusters have {tree.dim} dimensions")
@@ -99,11 +95,6 @@ class Microclusterer:
         if not self._flush(limits.MICROCLUSTERS_SECONDS) or self.failure:
             return None
         return self.peek(horizon)
-
-    def find_scaled(self, horizon: float | None) -> Found | None:
-        """`find`, with the centres in scaled units."""
-        found = self.find(horizon)
-        return found and (found[0] / self.scale, found[1], found[2])
 
     def peek(self, horizon: float | None = None) -> Found:
         """What the tree holds now. With no horizon this needs no kernels."""

@@ -9,10 +9,14 @@ import itertools
 import os
 import time
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from peerd import limits
 from peerd.clustree.state import Arrays
@@ -34,7 +38,13 @@ PIECE_VALUES = 1 << 18  # Copied at a time: 2 MiB, about a millisecond of the ev
 class Checkpoints:
     """Holds the directory's lock from `open` to `close`."""
 
-    def __init__(self, directory: Path, settings: Settings, microclusters: Microclusterer | None = None) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        settings: Settings,
+        microclusters: Microclusterer | None,
+        bounds: Mapping[str, tuple[float, float]],
+    ) -> None:
         from filelock import FileLock  # A peer that keeps no state starts sooner without it.
 
         self.path = directory / "checkpoint.zip"
@@ -42,6 +52,9 @@ class Checkpoints:
         self.failures = 0
         self.failure: str | None = None  # Why the latest attempt failed, if it did.
         self._settings = settings
+        self._bounds = (
+            {} if settings.normalize else bounds
+        )  # They apply to points as they came, and not to unit vectors.
         self._lock = FileLock(directory / "lock", blocking=False, thread_local=False)
         self._saved: object = None
         self._microclusters = microclusters
@@ -101,7 +114,7 @@ class Checkpoints:
         if _mark(node) != self._saved:
             pieces = await copy_window(node.window)
             mark = _mark(node)
-            contents = archive.Contents(time.time(), pieces, node.window.ages(time.monotonic()), dict(node.models))
+            contents = archive.Contents(time.time(), pieces, node.window.ages(time.monotonic()), node.save())
             try:
                 await in_thread(partial(self._write, contents))
             except OSError as error:
@@ -139,8 +152,23 @@ class Checkpoints:
         if self._microclusters is None:
             self._unused_tree = tree
         elif tree:
-            self._microclusters.restore(tree, self._microclusters.scale)
-        return restore
+            self._microclusters.rescale(tree["scale"])  # The scale in force is known only once the models are restored.
+            self._microclusters.restore(tree)
+        return self._within_bounds(restore)
+
+    def _within_bounds(self, saved: Restore) -> Restore:
+        """Without the points that today's bounds would have rejected."""
+        valid = np.ones(len(saved.rows), bool)
+        for field, (low, high) in self._bounds.items():
+            values = saved.rows[:, self._settings.fields.index(field)]
+            margin = np.spacing(np.abs(values))  # A value on a bound may have been rounded by format 1's scale.
+            valid &= (values + margin >= low) & (values - margin <= high)
+        if valid.all():
+            return saved
+        runs = np.split(valid, np.cumsum([count for count, _ in saved.ages])[:-1])
+        ages = [(int(run.sum()), age) for run, (_, age) in zip(runs, saved.ages, strict=True) if run.any()]
+        log.warning("%d points of the checkpoint are outside the bounds, and are left out", (~valid).sum())
+        return replace(saved, rows=saved.rows[valid], ages=ages, dropped=int((~valid).sum()))
 
 
 async def copy_window(window: Window) -> list[Floats]:
@@ -167,4 +195,4 @@ async def copy_window(window: Window) -> list[Floats]:
 
 
 def _mark(node: Node) -> object:
-    return node.window.start, node.window.end, [model.key for model in node.models.values()]
+    return node.window.start, node.window.end, node.save()

@@ -28,6 +28,6 @@ def central(scenario: Scenario, monitor: str) -> Best:
     """It holds the windows that error is measured against, so by definition it has none."""
     truth, traffic = scenario.truth, every_point(scenario)
     last = truth.points(truth.ticks - 1)
-    mean = last.mean(axis=0, keepdims=True) * scenario.settings.divisors if monitor == "mean" else None
+    mean = last.mean(axis=0, keepdims=True) if monitor == "mean" else None
     none = np.zeros_like(traffic.per_tick)
     return Best(monitor, [Entry({}, ModelFigures(traffic, 0, 0.0, 1.0 if mean is None else None, mean, none, none))])

@@ -10,9 +10,9 @@ from peerd.sim.replay import replay
 from peerd.sim.rivals.best import Best, Entry, Outdone, Progress, silent
 from peerd.sim.scenario import Scenario, modelled
 
-AS_PUBLISHED = {"rule": "symmetric", "fit": "each", "refine": 0, "refresh": 0}
-# The paper's convergecast starts at the leaves once their alerts are stable, so it needs neither of these messages.
-FREE = "request", "stable"
+AS_PUBLISHED = {"rule": "symmetric", "fit": "each", "refine": 0, "refresh": 0, "outliers": 0.0, "standardize": False}
+# The paper's convergecast starts at the leaves once their alerts are stable, so it needs none of these messages.
+FREE = "request", "stable", "verdict"
 ALPHAS = 0.5, 0.3, 0.1
 SAMPLES = 1000, 200, 5000
 

@@ -13,11 +13,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from peerd.core.context import Context
-from peerd.core.rebuild.questions import SampleWave, SumsWave
-from peerd.core.rebuild.recipe import Job, Outcome, Plan, rebuild
+from peerd.core.effects import Lane
+from peerd.core.local import Local, Pulse, Scale
+from peerd.core.models.messages import KMEANS, MEAN, Install, ModelMonitorNumber
+from peerd.core.models.procedure import Outcome, Plan, rebuild
+from peerd.core.models.profile import Profile
+from peerd.core.models.questions import SumsWave
+from peerd.core.models.runner import Job
+from peerd.core.questions.question import Question
+from peerd.core.questions.waves import WAVE_IDS
 from peerd.core.settings import Settings
-from peerd.core.waves import WAVE_IDS, Wave
+from peerd.core.tree.tree import Tree
 from peerd.model import Model
+from peerd.numerics.scales import as_scale
 from peerd.numerics.window import Window
 from peerd.sim import trees
 from peerd.sim.figures import ModelFigures, Score, Traffic
@@ -26,17 +34,7 @@ from peerd.sim.network import WALL_AT_ZERO
 from peerd.sim.rivals.best import Best, Entry, Outdone
 from peerd.sim.scenario import Scenario, changed
 from peerd.wire.framing import encode
-from peerd.wire.messages import (
-    KMEANS,
-    MEAN,
-    Install,
-    Message,
-    ModelMonitor,
-    Reply,
-    Request,
-    SampleQuestion,
-    SumsQuestion,
-)
+from peerd.wire.messages import Message, Reply, Request
 
 T = TypeVar("T")
 
@@ -51,8 +49,18 @@ class Method:
 
 
 class _Inline(Context):
-    def compute(self, work: int, run: Callable[[], T], then: Callable[[T], None]) -> None:
+    def compute(self, work: float, run: Callable[[], T], then: Callable[[T], None], lane: Lane = "sums") -> None:
         then(run())
+
+
+@dataclass(frozen=True)
+class _Holder:
+    """Stands in for a monitor, of which a timer has none."""
+
+    version: int
+
+    def answered(self, number: int, wave: SumsWave) -> None:
+        pass
 
 
 class Timer:
@@ -64,10 +72,10 @@ class Timer:
     def __init__(self, scenario: Scenario, monitor: str) -> None:
         self._scenario, self._truth, self._monitor = scenario, scenario.truth, monitor
         self.ticks = self._truth.ticks - self._truth.start
-        self._settings = changed(scenario.settings, k=1) if monitor == "mean" else scenario.settings
+        self._settings = changed(scenario.settings, k=1, outliers=0.0) if monitor == "mean" else scenario.settings
         self._parents = trees.parents_of(trees.connect(scenario, changed(scenario.settings, heartbeat=trees.NEVER)))
         self._depths = trees.depths_of(self._parents)
-        self._number: ModelMonitor = MEAN if monitor == "mean" else KMEANS
+        self._number: ModelMonitorNumber = MEAN if monitor == "mean" else KMEANS
         self._hop = scenario.delay * scenario.rate
         self._restart()
         self._first = self._rebuild(None, None, self._settings.refine or Settings.refine)
@@ -113,6 +121,7 @@ class Timer:
 
     def _restart(self) -> None:
         self._context = _Inline(self._settings, 0.0, WALL_AT_ZERO, np.random.default_rng(self._scenario.seed))
+        self._tree = Tree(self._context)
         self._meter = Meter(self.ticks)
         # The ends of a peer's uplink are numbered by it: positive for its own, negative for its parent's.
         downwards, upwards = speakers(self._settings, self._scenario.rate)
@@ -126,27 +135,25 @@ class Timer:
         plan = Plan(
             self._number,
             terms,
-            start=previous.centers if previous else None,
-            shape=shape,
+            as_scale(settings.scale),
+            previous,
             points=previous.points if previous else len(self._truth.points(self._truth.start - 1)),
             thorough=previous is None,
-            epsilon=previous.epsilon if previous else 0,
-            routine=previous is not None,
+            profile=Profile.of_model(shape) if shape else None,
         )
-        recipe, result = rebuild(plan, settings, self._context.job_rng()), None
+        procedure, result = rebuild(plan, settings, self._context.job_rng()), None
         try:
             while True:
-                step = recipe.send(result)
-                assert isinstance(step, Job | SumsQuestion | SampleQuestion)
+                step = procedure.send(result)
                 result = step.run() if isinstance(step, Job) else self._wave(step, previous.version if previous else 0)
         except StopIteration as stop:
             return self._model(stop.value) if stop.value else None
 
     def _model(self, outcome: Outcome) -> Model:
         self._searched = outcome.searched
-        return outcome.model(self._settings.terms, None, [], self._context.id, WALL_AT_ZERO, "refresh", 0.0)
+        return outcome.model([], self._context.id, WALL_AT_ZERO, "refresh", 0.0)
 
-    def _wave(self, question: SumsQuestion | SampleQuestion, version: int) -> tuple[int, Any]:
+    def _wave(self, question: Question[Any], version: int) -> tuple[int, Any]:
         number, hop = int(self._context.rng.integers(WAVE_IDS)), self._hop if version else 0.0
         self._spread(Request(number, question))
         asked = [self._now + depth * hop for depth in self._depths]
@@ -155,10 +162,11 @@ class Timer:
         merged: list[Any] = []
         # A parent comes before its children, so going backwards each peer finds their answers waiting.
         for peer in reversed(range(len(parts))):
-            wave = self._part(question, version, self._window(peer, asked[peer]))
-            wave.answer(parts[peer].append)
+            window, holders = self._window(peer, asked[peer]), dict.fromkeys((MEAN, KMEANS), _Holder(version))
+            local = Local(self._context, self._tree, window, Pulse(0), Scale(None), monitors={**holders})
+            question.answer(local, parts[peer].append)
             answers: dict[Any, Any] = dict(enumerate(parts[peer]))
-            wave.merge(answers, merged.append)
+            question.merge(local, number, answers, merged.append)
             if (parent := self._parents[peer]) is not None:
                 parts[parent].append(answer := merged.pop())
                 reply = Reply(number, answer)
@@ -167,17 +175,12 @@ class Timer:
         self._now = ready[0]
         return number, merged.pop()
 
-    def _part(self, question: SumsQuestion | SampleQuestion, version: int, window: Window) -> Wave[Any]:
-        if isinstance(question, SumsQuestion):
-            return SumsWave(self._context, window, question, version, lambda answers: None)
-        return SampleWave(self._context, window, question, version)
-
     def _window(self, peer: int, now: float) -> Window:
         stream, truth = self._scenario.workload.streams[peer], self._truth
         due = truth.start + math.ceil(now - self._scenario.phases[peer])
         end = min(due, len(stream))
         rows = stream[max(end - self._settings.window, due - (truth.age or due), 0) : end]
-        window = Window(max(len(rows), 1), self._settings.divisors)
+        window = Window(max(len(rows), 1), self._settings.dim)
         window.add(rows, now)
         return window
 

@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from peerd.core import inputs
 from peerd.core.events import NeighbourLeft, Refused
+from peerd.core.models.questions import REBUILDS
+from peerd.core.questions.roster import TreeQuestion
 from tests.core.harness import settings
 from tests.faults.checks import CheckedNetwork
 
@@ -54,9 +57,16 @@ class Site(CheckedNetwork):
         for host in self.hosts:
             self.feed(host, self.rng.normal(center, 1, (20, 2)) + np.arange(20)[:, None] % 2 * 20)
 
-    def ask(self, host, kind, seconds=5):
+    def roster(self, host, seconds=5):
+        answer = self.ask(host, TreeQuestion(), seconds)
+        return answer and answer.entries
+
+    def request_rebuild(self, host):
+        return all(self.ask(host, question).built for question in REBUILDS)
+
+    def ask(self, host, question, seconds=5):
         request = self.steps
-        self.tell(host, kind(request))
+        self.tell(host, inputs.Ask(request, question))
         self.within(seconds, lambda: request in host.answers)
         return host.answers[request]
 

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks import formation
 from peerd import limits
-from peerd.core import inputs
 from peerd.core.node import Node
 from peerd.wire.messages import Hello, Release, Seek
 from tests.core.harness import settings
@@ -117,7 +116,7 @@ def test_a_peer_on_every_interface_is_found_where_its_neighbour_sees_it():
     site.start(2)
     site.await_tree(1)
     assert site.parents()["p2"] == "p1"
-    assert {entry.address for entry in site.ask(site[0], inputs.AskTree)} == {"p0:1", "p1:7", "p2:1"}
+    assert {entry.address for entry in site.roster(site[0])} == {"p0:1", "p1:7", "p2:1"}
 
 
 def test_a_pin_overrides_rank_and_fanout_and_outlasts_a_restart():
@@ -160,7 +159,7 @@ def test_a_loop_of_pinned_parents_is_refused_by_name(size, gap):
     assert site.count(Seek, 30) <= 8
 
 
-@pytest.mark.parametrize("odd", [{"cluster": "other"}, {"fields": ("x0", "y")}, {"scale": (1.0, 2.0)}])
+@pytest.mark.parametrize("odd", [{"cluster": "other"}, {"fields": ("x0", "y")}, {"normalize": True}])
 def test_both_ends_say_which_setting_differs(odd):
     site = Site(1)
     site.refusals_expected = True

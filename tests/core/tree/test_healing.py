@@ -21,7 +21,7 @@ def test_a_busy_link_carries_no_heartbeat():
     site = Site(2, heartbeat=2.0)
     site.sent.clear()
     for _ in range(10):
-        site.ask(site[1], inputs.AskTree)
+        site.roster(site[1])
         site.run(1)
     assert not [send for _, send in site.sent if send.message == Heartbeat()]
 
@@ -245,5 +245,5 @@ def test_a_jump_of_the_wall_clock_changes_only_dates(jump):
     site.tell(site[0], inputs.ClockSet(before.built_at + jump - site.now))
     site.run(30)
     assert (site.parents(), site[2].node.models["mean"].key) == (parents, before.key)
-    assert site.ask(site[2], inputs.AskRebuild)
+    assert site.request_rebuild(site[2])
     assert site[2].node.models["mean"].built_at == pytest.approx(before.built_at + jump + 30, abs=1)

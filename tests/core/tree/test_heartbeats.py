@@ -5,6 +5,7 @@ import pytest
 
 from peerd import limits
 from peerd.core import inputs
+from peerd.core.questions.roster import TreeQuestion
 from peerd.sim.meter import Packets
 from peerd.wire.messages import Heartbeat, Hello, Pace, Probe
 from peerd.wire.overhead import MONTH
@@ -182,13 +183,13 @@ def test_a_join_address_inside_the_tree_is_dialled_a_few_times_a_month():
 def test_a_question_finds_a_frozen_leaf():
     site = quiet(4)
     silence(site, site[3], "freeze")
-    assert len(site.ask(site[1], inputs.AskTree, seconds=5)) == 3
+    assert len(site.roster(site[1], seconds=5)) == 3
 
 
 def test_a_peer_that_dies_between_a_request_and_its_reply_is_found():
     site = quiet()
     site.stall(site.uplink(site[4]), 2)
-    site.tell(site[0], inputs.AskTree(1))
+    site.tell(site[0], inputs.Ask(1, TreeQuestion()))
     site.run(1)
     silence(site, site.ancestors(site[4])[1], "power cut")
     site.within(7, lambda: 1 in site[0].answers)

@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 
 from peerd.core import inputs
+from peerd.core.models.messages import KMEANS
+from peerd.core.models.questions import REBUILDS
 from peerd.wire.messages import Request
 from tests.core.tree.harness import Site, losses
 
@@ -16,6 +18,7 @@ def slow(peers, bandwidth, delay=0.05, dim=384, **options):
     for index in range(peers):
         site.start(index, parent=f"p{index - 1}:1" if index else None)
     site.await_tree(60)
+    site.run(5)  # A wave is made again if a process may be younger than it, and a slow link blurs ages by seconds.
     centers = site.rng.normal(0, 1, (8, dim))
     for host in site.hosts:
         site.feed(host, centers[site.rng.integers(8, size=500)] + site.rng.normal(0, 0.3, (500, dim)))
@@ -48,10 +51,10 @@ def test_a_leaf_that_asks_for_a_rebuild_waits_as_long_as_bytes_move():
     site = slow(3, 5000)
     await_models(site, 20_000)
     began = site.now
-    site.tell(site[2], inputs.AskRebuild(1))
+    site.tell(site[2], inputs.Ask(1, REBUILDS[KMEANS]))
     while 1 not in site[2].answers:
         site.run(1)
-    assert site[2].answers[1] is True and site.now > began + 120
+    assert site[2].answers[1].built and site.now > began + 120
 
 
 def test_a_link_outlasts_a_backlog_of_small_frames():

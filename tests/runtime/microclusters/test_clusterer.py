@@ -198,13 +198,12 @@ async def test_a_stop_does_not_wait_for_the_compiler_and_loses_no_point(embed, c
         await peer.close()
 
 
-@pytest.mark.parametrize("labelled", [True, False])
-async def test_a_backlog_and_a_tree_are_restored_under_another_scale(compiler, labelled):
-    points, arrays, saved = np.array([[10.0, 5000], [-30, 0]]), None, None
+async def test_a_backlog_and_a_tree_are_restored_under_another_scale(compiler):
+    points, arrays = np.array([[10.0, 5000], [-30, 0]]), None
     for run, scale in enumerate(np.array([[10, 1000], [2, 0.5], [7, 7.0]])):
         clusterer = Microclusterer(np.array([3.0, 4.0]), math.inf)
         if arrays:
-            clusterer.restore(arrays, np.ones(2) if labelled else saved)
+            clusterer.restore(arrays)
         clusterer.put(points, None)
         clusterer.rescale(scale)
         if run:  # The first run stops with all its points queued.
@@ -214,8 +213,7 @@ async def test_a_backlog_and_a_tree_are_restored_under_another_scale(compiler, l
                 assert weights.sum() == 2 * (run + 1)
                 assert np.unique(centers.round(6), axis=0).tolist() == [[-30, 0], [10, 5000]]
         arrays = dict(clusterer.to_arrays())
-        saved = arrays["scale"] if labelled else arrays.pop("scale")
-        assert saved.tolist() == clusterer.scale.tolist() == scale.tolist()
+        assert arrays["scale"].tolist() == clusterer.scale.tolist() == scale.tolist()
         clusterer.close()
 
 

@@ -24,9 +24,19 @@ MODEL = {
     "alpha": 0.5,
     "fit": "overall",
 }
+NEW_IN_FORMAT_2 = {
+    "scale": [1, 10],
+    "most_outliers": 0,
+    "standardize": False,
+    "scale_points": 0,
+    "reach": None,
+    "outliers": 0,
+    "deviation": 0,
+    "searched": True,
+}
 
 
-async def test_format_1_is_read_and_written_as_the_manual_gives_it(embed, tmp_path):
+async def test_format_1_is_read_and_format_2_written_as_the_manual_gives_them(embed, tmp_path):
     path, window = tmp_path / "checkpoint.zip", np.array([[0, 2], [2, 2]], "<f8").tobytes()
     fixed = {
         "format": 1,
@@ -45,6 +55,7 @@ async def test_format_1_is_read_and_written_as_the_manual_gives_it(embed, tmp_pa
     await until(lambda: path.read_bytes() != made)
     with zipfile.ZipFile(path) as archive:
         header = json.loads(archive.read("header.json"))
-        assert archive.read("window.f64") == window
-    assert header.keys() == {*fixed, "saved_at", "ages"}
-    assert {key: header[key] for key in fixed} == fixed
+        assert archive.read("window.f64") == np.array([[0, 20], [2, 20]], "<f8").tobytes()
+    assert header.keys() == {"format", "saved_at", "cluster", "fields", "normalize", "ages", "monitors"}
+    assert (header["format"], header["monitors"].keys()) == (2, {"mean", "kmeans"})
+    assert header["monitors"]["mean"] == MODEL | NEW_IN_FORMAT_2

@@ -36,8 +36,32 @@ async def test_a_restart_keeps_the_window_and_serves_the_models_at_once(embed, s
     assert [after["mean"][key] for key in ("version", "center")] == [
         before["mean"][key] for key in ("version", "center")
     ]
-    assert np.array_equal(peer._service.driver.node.window.recent(99), POINTS / [2, 3])
+    assert np.array_equal(peer._service.driver.node.window.recent(99), POINTS)
     assert (await peer.rebuild())["mean"]["version"] > before["mean"]["version"]
+
+
+async def test_a_checkpoint_with_another_scale_is_converted(embed, saved, tmp_path):
+    before = await saved(scale="2,3")
+    peer = await embed(state_dir=tmp_path, scale="4,6")
+    assert peer.status()["kmeans"]["centroids"] == before["kmeans"]["centroids"]
+    await until(lambda: peer.status()["kmeans"]["reason"] == peer.status()["mean"]["reason"] == "settings")
+    after = peer.status()
+    assert (after["scale"], after["window"]["points"]) == ([4, 6], len(POINTS))
+    for old, new in zip(before["kmeans"]["centroids"], after["kmeans"]["centroids"], strict=True):
+        assert (new["id"], new["radius"]) == (old["id"], pytest.approx(old["radius"] / 2, rel=0.05))
+
+
+async def test_a_measured_scale_outlasts_a_restart(embed, saved, tmp_path):
+    before = await saved(standardize=True)
+    assert (await embed(state_dir=tmp_path, standardize=True)).status()["scale"] == before["scale"] != [1, 1]
+
+
+async def test_restored_points_obey_new_bounds_and_the_models_count_follows(embed, saved, tmp_path):
+    await saved()
+    limit = np.sort(POINTS[:, 0])[39]
+    peer = await embed(state_dir=tmp_path, bounds={"x0": (-1e9, limit)})
+    assert peer.status()["window"]["points"] == 40
+    await until(lambda: peer.status()["mean"]["points"] == peer.status()["kmeans"]["points"] == 40)
 
 
 async def test_a_smaller_window_keeps_the_latest_points_under_another_k(embed, saved, tmp_path):
@@ -69,7 +93,7 @@ def flip_a_bit(path):
 
 def from_the_future(path):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("header.json", json.dumps({"format": 2}))
+        archive.writestr("header.json", json.dumps({"format": 3}))
 
 
 @pytest.mark.parametrize(
@@ -78,9 +102,9 @@ def from_the_future(path):
         (flip_a_bit, {}, "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:500]), {}, "damaged"),
         (lambda path: path.write_bytes(b""), {}, "damaged"),
-        (from_the_future, {}, "format 2"),
+        (from_the_future, {}, "format 3"),
         (lambda path: None, {"fields": "a,b"}, "other fields"),
-        (lambda path: None, {"scale": "1,2"}, "another scale"),
+        (lambda path: None, {"normalize": True}, "normalize"),
     ],
 )
 async def test_an_unusable_checkpoint_is_set_aside(embed, saved, tmp_path, caplog, damage, settings, said):
@@ -123,7 +147,7 @@ async def test_a_failing_disk_spares_the_peer_and_the_last_checkpoint(embed, sav
 @pytest.mark.parametrize("arrivals", [0, 1, 7, 30, 250])
 async def test_the_copy_is_the_window_however_fast_points_arrive(monkeypatch, arrivals):
     monkeypatch.setattr(checkpoint, "PIECE_VALUES", 8)
-    window = Window(100, [1.0])
+    window = Window(100, 1)
     window.add(np.arange(130.0)[:, None], 0)
     copying = asyncio.create_task(checkpoint.copy_window(window))
     turns = 0

@@ -32,20 +32,23 @@ class Plotter:
     async def plot(self, service: Service, fields: tuple[int, int] | None, microclusters: bool) -> dict[str, Any]:
         async with self._turn:
             node = service.driver.node
-            points, models = _spread_over(node.window), node.models
+            scale, models = service.scale, node.models
+            points, clusters = _spread_over(node.window) / scale, models.get("kmeans")
             occasion = len(points).bit_length(), [model.key for model in models.values()]
             if fields:
                 axes = np.zeros((2, node.window.dim))
-                axes[(0, 1), fields] = service.scale[list(fields)]
+                axes[(0, 1), fields] = scale[list(fields)]
             else:
                 if self._components is None or occasion != self._made_for:
                     self._components = await in_thread(partial(principal_components, points, self._components))
                     self._made_for = occasion
                 axes = self._components
             tree = service.microclusters if microclusters else None
-            plot = await in_thread(partial(_plot, points, axes, models.get("kmeans"), tree))
+            plot = await in_thread(
+                partial(_plot, points, axes, clusters and clusters.rescaled(node.scale.present), tree)
+            )
         # With these the page places any centre that is in the user's units.
-        return {**plot, "axes": (axes / service.scale).tolist()}
+        return {**plot, "axes": (axes / scale).tolist()}
 
 
 def principal_components(points: Floats, before: Floats | None) -> Floats:

@@ -86,7 +86,7 @@ async def test_it_follows_a_peer_from_warming_to_gone(start, visit):
     await expect(page.locator("#scatter-note")).to_contain_text(peer.addresses["ingest"])
     await expect(page.locator("#tiles")).to_contain_text("Unknown")
 
-    await start(name="leaf", join=peer.addresses["listen"])  # With another scale.
+    await start(name="leaf", join=peer.addresses["listen"], normalize=True)  # It is refused.
     await start(name="leaf", join=peer.addresses["listen"], scale=[2, 2])
     await fed(peer)
     await expect(page.locator("#state")).to_have_text("fitting")

@@ -6,9 +6,10 @@ import { columns, table } from "./table.js";
 
 const IDLE_SECONDS = 600;
 // From the most urgent to the least. The page shows the more urgent of the two models' states.
-const STATES = { isolated: "bad", partial: "bad", warming: "", rebuilding: "busy", alerting: "warn", fitting: "good" };
+const STATES = { isolated: "bad", partial: "bad", stale: "warn", warming: "", rebuilding: "busy", alerting: "warn", fitting: "good" };
 const TROUBLE = {
-  isolated: "This peer was told to join others and reaches none. Its models cover only its own points.",
+  isolated: "This peer was told to join others and reaches none. For a while it keeps the models that it had.",
+  stale: "Every point has passed max_age, so the models describe the past.",
   partial: "Fewer peers are connected than expected. The models cover only those.",
 };
 const EVENT_TONES = { model: "busy", joined: "good", left: "warn", refused: "bad" };

@@ -1,0 +1,65 @@
+"""The mean's monitor. It also keeps the scale: the one in force is that of the mean's model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from peerd.core import hints
+from peerd.core.models import scale
+from peerd.core.models.monitor import ModelMonitor
+from peerd.core.models.questions import SumsWave
+from peerd.core.models.view import MeanView
+from peerd.core.models.watchdog import Watchdog
+from peerd.model import Model, Terms, same_scale
+from peerd.numerics import Floats
+from peerd.numerics.scales import as_scale, divisors_of
+
+
+class MeanMonitor(ModelMonitor):
+    name = "mean"
+    view_type = MeanView
+    _terms: tuple[Terms, Terms] | None = None  # The root's, and the same for a mean.
+
+    @property
+    def terms(self) -> Terms:
+        roots = self._position.terms
+        if self._terms is None or self._terms[0] is not roots:
+            self._terms = roots, replace(roots, k=1, outliers=0.0)
+        return self._terms[1]
+
+    def hints(self) -> Iterator[str]:
+        settings, model = self._context.settings, self.model
+        yield from hints.noisy(settings, self.name, model, self._window)
+        yield from hints.lopsided(settings, self._window, self._local.scale.present)
+        if self._position.parent and model and not (settings.terms.standardize or model.terms.standardize):
+            ours, roots = (
+                tuple(divisors_of(each, settings.dim).tolist()) for each in (as_scale(settings.scale), model.scale)
+            )
+            yield from hints.overruled("scale", ours, roots)
+        if model and self._keeping():
+            yield hints.keeping(self._context.wall - model.built_at)
+
+    def _new_watchdog(self) -> Watchdog[Any]:
+        return Watchdog(self._window, self._look, scale.spreads_differ, self._context.settings.tau, self._context.now)
+
+    def _look(self) -> Floats:
+        assert self.model
+        return scale.local_spreads(self._window, self.model)
+
+    def _watches(self) -> bool:
+        return self.terms.standardize and self.terms.epsilon is None
+
+    def _watch_anew(self, previous: Model | None, wave: SumsWave | None) -> None:
+        model, in_force, dim = self.model, self._local.scale, self._window.dim
+        assert model
+        changed = not same_scale(model.scale, in_force.present)
+        if changed or previous is None:
+            self._watchdog.rebase()
+        if changed and (previous or (wave and model.terms.standardize)):
+            self._context.effects.append(
+                scale.ScaleChanged(*(divisors_of(each, dim) for each in (model.scale, in_force.present)))
+            )
+        if changed or in_force.measured != (model.scale_points > 0):
+            in_force.present, in_force.measured = model.scale, model.scale_points > 0
+            self._position.announce()

@@ -1,0 +1,345 @@
+"""Every peer's part in keeping a model: it holds its window against the model, and passes new models on.
+
+A model comes from the parent or, at the root, from `root.Root`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from peerd.core.local import Local
+from peerd.core.models import nudge
+from peerd.core.models.events import ModelInstalled
+from peerd.core.models.handover import Move, handover
+from peerd.core.models.messages import Install, ModelMonitorNumber, Nudge, Opinion, Verdict
+from peerd.core.models.questions import RebuildQuestion, Rebuilt, SumsWave
+from peerd.core.models.root import Held, Root
+from peerd.core.models.saved import SavedModel
+from peerd.core.models.view import ModelView, State
+from peerd.core.models.watchdog import Watchdog
+from peerd.core.models.zones import EachZone, OverallZone, RoundZone
+from peerd.core.monitors.monitor import Monitor
+from peerd.core.questions.waves import Waves
+from peerd.core.thresholding.ledger import Ledger
+from peerd.core.thresholding.rootward import Rootward
+from peerd.core.thresholding.rule import Rule, Subtree
+from peerd.core.thresholding.symmetric import Symmetric
+from peerd.core.tree.links import Link
+from peerd.errors import ProtocolError
+from peerd.model import Model, Terms, to_supersede
+from peerd.numerics.assign import Centroids
+from peerd.numerics.statistics import ClusterSums
+from peerd.wire.messages import MonitorMessage
+
+WAVES_IN_MIND = 4  # Sums waves kept for a warm start. A model names the last, but jobs may finish late.
+SUM_SLACK = 1e-3  # Of ε: how far off a window's sums may be, where that makes them quicker.
+SYMMETRIC_ROUNDING = 1e-4  # Of ε.
+RETRY_SECONDS = 2.0  # Before a question to the root is asked again, if a change of the tree lost it.
+KEEP_SECONDS = 600.0  # The least time for which a peer that is cut off keeps the fleet's model.
+# With `refresh = auto`, a peer asks for a refresh when its window has turned over this often since the last rebuild,
+# and this many seconds have passed. Each level of the tree waits a little longer, so that not all ask at once.
+REFRESH_TURNOVERS, REFRESH_SECONDS, REFRESH_STAGGER = 256, 600.0, 5.0
+
+
+class ModelMonitor(Monitor):
+    saves = SavedModel
+    view_type: ClassVar[type[ModelView]]
+
+    def __init__(self, local: Local, waves: Waves, number: ModelMonitorNumber) -> None:
+        super().__init__(local, waves, number)
+        self._number = number
+        self.base: Model | None = None  # The last model that waves built. Ledgers are kept about its centroids.
+        self.model: Model | None = None
+        self._based_at, self._based_on = local.context.now, 0  # The time, and the window's end, when `base` came.
+        self._root = Root(local, waves, number, self.wake)
+        self._on = self.terms.k > 0
+        self._sums_waves: dict[int, SumsWave] = {}
+        self._watchdog: Watchdog[Any] = self._new_watchdog()
+        self._opinion: Opinion = "fitting"  # The root's, as far as this peer knows it.
+        self._told: Opinion = "fitting"  # What the children take the root's opinion to be.
+        self._plea: RebuildQuestion | None = None  # What this peer has to ask of the root.
+        self._ask_at = -math.inf
+        self._shared = False  # The model is the fleet's, and not one that this peer made by itself.
+        self._alone_since: tuple[float, int] | None = None  # The time, and the window's end, when it was cut off.
+
+    @property
+    def terms(self) -> Terms:
+        return self._position.terms
+
+    @property
+    def version(self) -> int:
+        return to_supersede(self.model.version) if self.model else 0
+
+    def view(self) -> ModelView | None:
+        if not self._on:
+            return None
+        return self.view_type(
+            self._tree.shortfall or self._state(), self.model, self.rule.misfit() if self.rule else 0.0
+        )
+
+    def save(self) -> SavedModel | None:
+        return SavedModel.of(self.model) if self.model else None
+
+    @classmethod
+    def check_saved(cls, saved: SavedModel, dim: int) -> None:
+        saved.model(Terms(outliers=0)).check(dim)
+
+    def restore(self, saved: SavedModel, shrunk: bool) -> None:
+        if self._on:
+            model = saved.model(self.terms)
+            self._install(Install(self.number, model), shared=model.peers > 1)
+            if shrunk:
+                self._plea = RebuildQuestion(self._number, "size")
+
+    # What the questions tell and ask
+
+    def rebuilding(self) -> None:
+        self._opinion = self._told = "rebuilding"
+
+    def reviewing(self) -> None:
+        if self._sums is not None:
+            self._watchdog.rebase()
+
+    def answered(self, number: int, wave: SumsWave) -> None:
+        self._sums_waves[number] = wave
+        if len(self._sums_waves) > WAVES_IN_MIND:
+            del self._sums_waves[next(iter(self._sums_waves))]
+
+    def asked(self, question: RebuildQuestion, done: Callable[[Rebuilt | None], None]) -> None:
+        if self._on and (question.cause != "refresh" or self._refreshes()):
+            self._root.ask(question, self._held(), done)
+        else:
+            done(Rebuilt(True))
+
+    # The tree's news
+
+    def detached(self, link: Link) -> None:
+        super().detached(link)
+        if self._position.parent is None and self._divergent:
+            self._plea = None
+
+    def tree_changed(self) -> None:
+        super().tree_changed()
+        was_on, self._on = self._on, self.terms.k > 0
+        if was_on and not self._on:
+            self.base, self.model, self._plea = None, None, None
+            self._use(None, None)
+        if self._position.parent or not self._on:
+            self._root.stand_down()
+        if self._tree.shortfall != "isolated":
+            self._alone_since = None
+
+    # Passing models on
+
+    def _follow(self, uplink: Ledger, message: MonitorMessage) -> None:
+        match message:
+            case Install():
+                self._offered(uplink, message)
+            case Nudge():
+                if self.rule and uplink.link in self.rule.ledgers:
+                    self._nudge(message)
+            case Verdict(_, opinion):
+                self._opinion = opinion
+            case _:
+                raise ProtocolError("it sent a model's monitor a message that is for another")
+
+    def _offered(self, uplink: Ledger, offer: Install) -> None:
+        uplink.next_epoch()
+        self._opinion = "fitting"
+        if self._divergent:
+            self._plea = None
+        match move := handover(offer, self.base, self.model, self._position.census.peers):
+            case Move.ADOPT:
+                self._install(offer, shared=True)
+            case Move.REBASE:
+                self._check(offer)
+                self._begin(offer, None)
+            case Move.RESUME:
+                assert self.rule
+                self.rule.open(uplink, None)
+            case Move.YIELD | Move.INSIST:
+                assert self.rule
+                self.rule.close(uplink.link)
+                self._plea = RebuildQuestion(self._number, "merge", self.model, move is Move.INSIST)
+                self._ask_at = -math.inf
+
+    def _install(self, message: Install, shared: bool) -> None:
+        wave = self._check(message)
+        self._sums_waves.clear()
+        self._shared, self._plea, previous = shared, None, self.model
+        self._begin(message, wave)
+        self._watch_anew(previous, wave)
+
+    def _nudge(self, message: Nudge) -> None:
+        """Move the model a little, and pass that on. The ledgers stand."""
+        if not (self.base and self.model and self.rule and isinstance(self.rule.zone, OverallZone)):
+            raise ProtocolError("it nudged a model that cannot be nudged")
+        model = nudge.apply(self.model, message)
+        self.rule.zone = OverallZone(self.base, model)
+        self._take(model, self.rule)
+        for ledger in self._child_ledgers():
+            self._tree.links.send(ledger.link, message)
+
+    def _check(self, message: Install) -> SumsWave | None:
+        """Raise ProtocolError unless the message makes sense. Returns the wave that it names."""
+        base = message.base
+        assert base
+        base.check(self._window.dim)
+        if message.nudged:
+            message.nudged.check(self._window.dim, like=base)
+        wave = None if message.wave is None else self._sums_waves.get(message.wave)
+        shapes = wave and (len(wave.centers), len(wave.total.counts))
+        if message.wave is not None and shapes != (len(base.ids), len(base.ids) + (base.reach is not None)):
+            raise ProtocolError("a model names a wave that this peer did not answer")
+        return wave
+
+    def _begin(self, message: Install, wave: SumsWave | None) -> None:
+        """Start every link's ledger afresh: from the wave's answer where the link has one, and else from zero."""
+        base, model = message.base, message.nudged or message.base
+        assert base and model
+        self.base, self._based_at, self._based_on = base, self._context.now, self._window.end
+        rule = self._rule(base, model)
+        self._take(model, rule)
+
+        def start(child: Link | None) -> Subtree | None:
+            sums = wave and wave.through(child)
+            return Subtree(rule.zone.vectors(wave.table(sums, model.centers)), sums.peers) if wave and sums else None
+
+        if self._position.parent:
+            rule.open(self._ledgers[self._position.parent], start(None))
+        for ledger in self._child_ledgers():
+            subtree = start(ledger.link)
+            self._offer(ledger, subtree, message.wave if subtree else None, None)
+
+    def _rule(self, base: Model, model: Model) -> Rule:
+        terms, overall = base.terms, base.terms.fit == "overall"
+        if terms.rule == "symmetric":
+            zone = RoundZone(model) if overall else EachZone(model)
+            return Symmetric(self._context, self._tree, self.number, zone, terms.alpha, SYMMETRIC_ROUNDING, votes=True)
+        return Rootward(
+            self._context, self._tree, self.number, OverallZone(base, model) if overall else EachZone(model)
+        )
+
+    def _take(self, model: Model, rule: Rule) -> None:
+        if model.version > self.version:
+            self._context.effects.append(ModelInstalled(self.name, model, self.model))
+        self.model, self._opinion, self._told = model, "fitting", "fitting"
+        self._use(rule, ClusterSums(Centroids(model.centers, SUM_SLACK * model.epsilon, model.reach), model.scale))
+
+    def _start_child(self, ledger: Ledger) -> None:
+        position = self._position
+        others = position.depth + position.census.peers - position.children[ledger.link].census.peers
+        self._offer(ledger, None, None, max(others, position.place.peers if position.place else 0))
+        if self._told != "fitting":
+            self._tree.links.send(ledger.link, Verdict(self.number, self._told))
+
+    def _offer(self, ledger: Ledger, start: Subtree | None, wave: int | None, holders: int | None) -> None:
+        ledger.next_epoch()
+        nudged = None if self.model is self.base else self.model
+        self._tree.links.send(ledger.link, Install(self.number, self.base, wave, nudged, holders))
+        if self.rule:
+            self.rule.open(ledger, start)
+
+    # Deciding
+
+    def _decide(self) -> float:
+        if not self._on:
+            return math.inf
+        due = self._plead() if self.model else math.inf
+        if self._position.parent is None:
+            due = min(due, self._lead())
+        if (opinion := "alerting" if self._divergent else self._opinion) != self._told:
+            self._told = opinion
+            for ledger in self._child_ledgers():
+                self._tree.links.send(ledger.link, Verdict(self.number, opinion))
+        return due
+
+    def _lead(self) -> float:
+        held = self._held()
+        step = self._root.poll(held)
+        match step.message:
+            case Install(_, model):
+                self._install(step.message, shared=bool(model and model.peers > 1))
+            case Nudge():
+                self._nudge(step.message)
+            case None if not self._root.running and step.due > self._context.now:
+                self._opinion = self._root.opinion
+        for done in step.waiters:
+            done(Rebuilt(step.built))
+        release = self._alone_since[0] + KEEP_SECONDS if held.keeping and self._alone_since else math.inf
+        return min(step.due, release if release > self._context.now else math.inf)
+
+    def _plead(self) -> float:
+        """Ask the root for what this peer has found to be due. Returns when to look again."""
+        now = self._context.now
+        if self._plea is None:
+            if self._sums is None or self._opinion != "fitting":
+                return math.inf
+            review, refresh = self._watchdog.due(now) if self._watches() else math.inf, self._refresh_due()
+            if now < min(review, refresh):
+                return min(review, refresh)
+            if refresh <= now:
+                self._plea, self._based_on = RebuildQuestion(self._number, "refresh"), self._window.end
+            else:
+                self._plea = RebuildQuestion(self._number, "review")
+                self._watchdog.rebase()
+        if now >= self._ask_at:
+            self._ask_at, plea = math.inf, self._plea
+            self._waves.start(plea, lambda _, answer: self._heard(plea, answer))
+        return self._ask_at if self._plea else math.inf
+
+    def _heard(self, plea: RebuildQuestion, answer: Rebuilt | None) -> None:
+        """A merge is over only when the new model has come. If that did not come ahead of the answer, it was lost."""
+        if plea is self._plea and answer and plea.cause != "merge":
+            self._plea = None
+        self._ask_at = self._context.now + RETRY_SECONDS if plea is self._plea else -math.inf
+        self.wake()
+
+    @property
+    def _divergent(self) -> bool:
+        """Whether this peer holds a model that the root has yet to supersede."""
+        return self._plea is not None and self._plea.cause == "merge"
+
+    def _refreshes(self) -> bool:
+        return self._context.settings.refresh is None and self._context.now >= self._based_at + REFRESH_SECONDS
+
+    def _refresh_due(self) -> float:
+        window = self._window
+        if (
+            self._context.settings.refresh is None
+            and window.end - self._based_on >= REFRESH_TURNOVERS * len(window) > 0
+        ):
+            return self._based_at + REFRESH_SECONDS + REFRESH_STAGGER * self._position.depth
+        return math.inf
+
+    def _held(self) -> Held:
+        return Held(self.terms, self.base, self.model, self._based_at, self.rule, self._keeping())
+
+    def _keeping(self) -> bool:
+        """Whether this peer is cut off, and its own points are no reason yet to give up the fleet's model."""
+        if not self._shared or self._tree.shortfall != "isolated":
+            return False
+        self._alone_since = since, end = self._alone_since or (self._context.now, self._window.end)
+        return self._context.now < since + KEEP_SECONDS or self._window.start < end
+
+    def _state(self) -> State:
+        if self.model is None:
+            return "warming"
+        if self._opinion != "fitting":
+            return self._opinion
+        # A window that has long been waiting to be summed may hold anything.
+        behind = self._context.now > self._summing_since + self._context.settings.patience
+        waiting = self._root.cause not in (None, "review", "refresh")
+        return "alerting" if self._divergent or behind or waiting or (self.rule and self.rule.alerting) else "fitting"
+
+    # What the mean and k-means do differently
+
+    def _new_watchdog(self) -> Watchdog[Any]:
+        raise NotImplementedError
+
+    def _watches(self) -> bool:
+        raise NotImplementedError
+
+    def _watch_anew(self, previous: Model | None, wave: SumsWave | None) -> None:
+        """Called when a model that waves built has replaced `previous`."""
+        raise NotImplementedError

@@ -1,0 +1,89 @@
+"""Measuring the scale, for `standardize`. The mean's rebuilds do it, and the other monitors follow the mean's model.
+
+A new scale changes what every distance means, so the old one stands until some field's spread is off threefold.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from peerd.core.events import Event
+from peerd.core.models.questions import SpreadQuestion
+from peerd.core.models.runner import Job, Procedure
+from peerd.core.questions.samples import Sample
+from peerd.core.settings import Settings
+from peerd.model import Model
+from peerd.numerics import Floats
+from peerd.numerics.scales import as_scale, divisors, scaled, spreads
+from peerd.numerics.window import Window
+from peerd.wire.arrays import narrow
+
+OFF = 3.0
+ENOUGH_POINTS = 100  # A scale from fewer is only a start, and the next rebuild measures it again whatever the settings.
+ROWS, VALUES = (
+    2048,
+    1 << 15,
+)  # The most in a sample. Many fields get fewer rows, but at least `ENOUGH_POINTS` twice over.
+CONFIRMING = 4  # A change must show again in a sample this many times larger, since rare readings make spreads noisy.
+LOCAL_CHANGE = 1.5  # A peer asks for a review when one of its own fields has changed by this factor.
+LOCAL_ROWS = 512
+
+
+class Measured(NamedTuple):
+    scale: Floats | None
+    points: int  # That it was measured on.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ScaleChanged(Event):
+    scale: Floats
+    previous: Floats
+
+    def describe(self, fields: Sequence[str]) -> dict[str, Any]:
+        order = np.argsort(-np.abs(np.log(self.scale / self.previous)))[:3]
+        changes = ", ".join(f"{fields[at]} from {self.previous[at]:.4g} to {self.scale[at]:.4g}" for at in order)
+        details = {"scale": self.scale.tolist(), "previous": self.previous.tolist()}
+        return {"type": "scale", "message": f"the scale changed: {changes}", **details}
+
+
+def is_fixed(model: Model | None, settings: Settings) -> bool:
+    """Whether the model's scale must stand, because the user has given a distance in its units."""
+    firm = model is not None and model.scale_points >= min(ENOUGH_POINTS, settings.window)
+    return firm and (settings.terms.epsilon is not None or settings.threshold is not None)
+
+
+def measure(previous: Model | None, points: int, settings: Settings) -> Procedure[Measured | None]:
+    """The scale for the next model. None if `previous` has a measured one that stands, or there are no points."""
+    size, present = max(min(ROWS, VALUES // settings.dim), 2 * ENOUGH_POINTS), np.ones(settings.dim)
+    if previous and previous.scale_points and previous.scale is not None:
+        present = previous.scale
+    firm = previous is not None and previous.scale_points >= min(ENOUGH_POINTS, settings.window)
+    for rows in (size, CONFIRMING * size) if firm else (2 * size,):
+        sample: Sample | None
+        _, sample = yield SpreadQuestion(rows, points)
+        if sample is None or not len(sample.weights):
+            return None
+        cells = sample.cells(settings.dim)
+        found: Floats = yield Job(400 * cells.centers.size, partial(spreads, cells.centers, cells.weights))
+        found = np.where(found > 0, found, present)  # A field that is constant for now keeps its scale.
+        if firm and (np.maximum(found / present, present / found) < OFF).all():
+            return None
+    scale = np.array(divisors(found))
+    return Measured(as_scale(narrow(scale, 1e-3 * scale)), max(round(cells.weights.sum()), 1))
+
+
+def local_spreads(window: Window, model: Model) -> Floats:
+    """Each field's root-mean-square offset from the mean in this window, scaled, with wild readings clipped."""
+    points = window.unordered()
+    offsets = scaled(points[:: len(points) // LOCAL_ROWS + 1], model.scale) - model.centers[0]
+    squares: Floats = np.square(offsets.clip(-4 * OFF, 4 * OFF)).sum(axis=0) / max(len(offsets), 1)
+    return np.sqrt(squares)
+
+
+def spreads_differ(before: Floats, after: Floats, *, surely: bool) -> bool:
+    """Offsets far under the scale say nothing of it, so changes among those do not count."""
+    least, most = np.minimum(before, after), np.maximum(before, after)
+    return bool((most > LOCAL_CHANGE * np.maximum(least, 1 / OFF / LOCAL_CHANGE)).any())

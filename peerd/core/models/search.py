@@ -1,0 +1,76 @@
+"""Finding centroids, and the reach beyond which a point is an outlier, in a sample of all windows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peerd.model import Model, Terms
+from peerd.numerics import Floats
+from peerd.numerics.assign import COST, COUNT, DISTANCE, Centroids
+from peerd.numerics.kmeans import Problem
+from peerd.numerics.matching import gaps
+from peerd.numerics.sampling import Cells, quantile
+
+REACH_RADII = 5.0  # The least reach. A normal cluster has under one point in 10,000 beyond it.
+REACH_MARGIN = 1.1  # A longer reach gets this much more than the sample asks for, since its cells blur distances.
+# A cluster that has a centroid keeps it down to this part of the share that may be left out, if it stands apart from
+# its neighbours by this many of its radii. Otherwise a cluster of about that share would come and go with every search.
+SHELTERED_SHARE, SHELTERED_GAP = 0.3, 6.0
+
+
+class Found(NamedTuple):
+    centers: Floats
+    reach: float | None
+    sums: Floats  # Over the sample, without the offsets.
+
+
+def search(cells: Cells, terms: Terms, previous: Model | None, error: float, rng: np.random.Generator) -> Found:
+    """`error` is how far rounding has moved the cells. `previous` must have the sample's scale."""
+    problem = Problem(cells, terms.k, rng, _budget(cells, terms), _sheltered(cells, terms, previous))
+    return _measured(cells, terms, problem.search(previous.centers if previous else None), error)
+
+
+def descend(cells: Cells, terms: Terms, previous: Model | None, error: float, rng: np.random.Generator) -> Found:
+    """The paper's search: Lloyd's algorithm once, from the current centroids."""
+    problem = Problem(cells, terms.k, rng, _budget(cells, terms))
+    return _measured(cells, terms, problem.descend(previous.centers if previous else None), error)
+
+
+def least_reach(centers: Floats, radius: float, terms: Terms) -> float:
+    """It is never within a fixed ε, nor within the rounding error of the centres."""
+    rounding = 16 * float(np.spacing(np.abs(centers).max())) * math.sqrt(centers.shape[1])
+    return max(REACH_RADII * radius, 2 * (terms.epsilon or 0), rounding, 1e-90)
+
+
+def _budget(cells: Cells, terms: Terms) -> float:
+    return math.floor(terms.outliers * float(cells.weights.sum()) * (1 + 1e-6))
+
+
+def _measured(cells: Cells, terms: Terms, centers: Floats, error: float) -> Found:
+    labels, distances = Centroids(centers).nearest(cells.centers)
+    distances, weights, reach = np.hypot(distances, cells.radii), cells.weights, None
+    if terms.outliers:
+        furthest = quantile(distances, weights, 1 - _budget(cells, terms) / weights.sum())
+        within = distances <= furthest
+        radius = float(np.average(distances[within], weights=weights[within]))
+        reach = max(least_reach(centers, radius, terms), REACH_MARGIN * furthest) + 2 * error
+        labels = np.where(distances > reach, len(centers), labels)
+    sums = np.zeros((len(centers) + (reach is not None), centers.shape[1] + 3))
+    for column, power in ((COUNT, 0), (DISTANCE, 1), (COST, 2)):
+        sums[:, column] = np.bincount(labels, weights * distances**power, len(sums))
+    return Found(centers, reach, sums)
+
+
+def _sheltered(cells: Cells, terms: Terms, previous: Model | None) -> NDArray[np.bool_] | None:
+    """The rows of small clusters that have a centroid and are to keep it."""
+    if previous is None or previous.reach is None or not terms.outliers:
+        return None
+    labels, distances = Centroids(previous.centers).nearest(cells.centers)
+    within = np.hypot(distances, cells.radii) <= 2 * previous.reach
+    shares = np.bincount(labels, cells.weights * within, len(previous.ids)) / cells.weights.sum()
+    small = (shares >= SHELTERED_SHARE * terms.outliers) & (shares <= 2 * terms.outliers)
+    apart = gaps(previous.centers) > SHELTERED_GAP * previous.radii
+    sheltered: NDArray[np.bool_] = (small & apart)[labels] & within
+    return sheltered

@@ -1,0 +1,205 @@
+"""The rootward rule: the paper's convexity lemma, applied towards the root alone.
+
+A parent sends nothing, so
+
+    the sum over all windows = the root's knowledge + every other peer's withheld vector.
+
+A peer reports only when its withheld vector leaves the ball. So while no report is due or under way and the root has no
+alert, the global average is in the ball. That holds for any ledger values that both ends of a link agree on, which
+leaves the rule free to choose how much weight to pass up, what to leave withheld, and how finely to round.
+"""
+
+import math
+
+import numpy as np
+
+from peerd.core import tuning
+from peerd.core.context import Context
+from peerd.core.thresholding.ledger import Ledger, applied, named
+from peerd.core.thresholding.rule import Rule, Subtree
+from peerd.core.thresholding.weights import WEIGHT, weighed
+from peerd.core.thresholding.zones import SafeZone
+from peerd.core.timers import Debounce
+from peerd.core.tree.position import differs
+from peerd.core.tree.tree import Tree
+from peerd.errors import ProtocolError
+from peerd.numerics import Floats, Indices
+from peerd.wire.arrays import narrow, quantize
+from peerd.wire.messages import Report, RuleMessage
+
+SURGE_TAUS = 2  # How long after its last report a surge can still be taken back.
+FILLING = 1.02  # A child's weight that changes by this factor has taken in another window.
+REPORT_ERROR = 0.1  # The share of the room that rounding a report may use.
+STALE = 2.0  # The weight passed up is renewed once it is off by this factor.
+NO_WEIGHT = 0.01  # Less is what rounding leaves of an empty subtree.
+MOST_VIOLATION = 1e9  # Stands in for the infinite violation of a sum with no weight.
+
+
+class Rootward(Rule):
+    def __init__(self, context: Context, tree: Tree, monitor: int, zone: SafeZone) -> None:
+        super().__init__(context, tree, monitor, zone)
+        self._violation = 0.0  # Of the withheld vector.
+        self._excess = Debounce()
+        self._debt = 0.0  # The excess, added up over bucket intervals until `_checked`.
+        self._checked = context.now
+        self._weighed_at: float | None = None  # The weight known when that passed up was last found fair.
+        self._home: Floats | None = None  # What had been sent before a surge.
+        self._home_until = -math.inf
+        # An uplink that began at zero passes on each window's first sums whole. Were they withheld in part, the root
+        # would have an alert about a model that fits, and a rebuild without a warm start would only repeat it.
+        self._cold = self._filling = False
+
+    def open(self, ledger: Ledger, start: Subtree | None) -> None:
+        super().open(ledger, start)
+        if ledger.link is self._position.parent:
+            self._excess, self._debt, self._home = Debounce(), 0.0, None
+            self._cold = self._filling = start is None
+
+    def receive(self, ledger: Ledger, message: RuleMessage) -> None:
+        if ledger.link is self._position.parent:
+            raise ProtocolError("a parent sent a report under the rootward rule")
+        before = ledger.received[:, WEIGHT].sum()
+        super().receive(ledger, message)
+        self._filling |= self._cold and differs(ledger.received[:, WEIGHT].sum(), before, FILLING)
+
+    def misfit(self) -> float:
+        violation = (
+            self._violation if self._position.parent else self.zone.violation(weighed(self.knowledge, self._points()))
+        )
+        return min(violation, MOST_VIOLATION) * self.zone.epsilon
+
+    def check(self, local: Floats) -> float:
+        now, settings, parent = self._context.now, self._context.settings, self._position.parent
+        self.knowledge = local + self._received
+        self.stable = self.alerting = False
+        if parent is None:
+            self.alerting = self.zone.violation(self.knowledge) > 1
+            # An excess held back from a parent that has gone is no alert of a root's.
+            lasted = max(self._excess.note(self.alerting, now), self._position.root_since) + settings.tau
+            self.stable = now >= lasted
+            return math.inf if self.stable else lasted
+        uplink = self.ledgers.get(parent)
+        if uplink is None:
+            return math.inf
+
+        self._violation = self.zone.violation(self.knowledge - uplink.sent)
+        due = self._excess_due()
+        passed = self._surge_has_passed(uplink)
+        if passed or self._filling or self._weight_is_stale(uplink):
+            due = now
+        if due == math.inf:
+            return due
+        due = max(due, self._may_send(uplink))
+        if due > now:
+            self.alerting = True
+            return due
+        self._report(uplink, passed)
+        return math.inf
+
+    def _share(self, peers: int) -> float:
+        """The share of its points' weight that a subtree passes up. The root gets its reserve at any depth."""
+        return tuning.RESERVE + tuning.RELAY / math.sqrt(peers)
+
+    def _warm(self, subtree: Subtree) -> tuple[Floats, Floats]:
+        up = subtree.vectors.copy()
+        up[:, WEIGHT] *= self._share(subtree.peers)
+        return up, np.zeros_like(up)
+
+    def _ledgers_changed(self) -> None:
+        super()._ledgers_changed()
+        self._weighed_at = None
+
+    def _points(self) -> Floats:
+        """Each row's points in this subtree, as far as reports tell."""
+        received = (
+            (self.ledgers[link].received, self._share(child.census.peers))
+            for link, child in self._position.children.items()
+            if link in self.ledgers
+        )
+        return self.zone.encoding.points(self.knowledge, received)
+
+    def _fair(self) -> Floats:
+        """All that this peer knows, with the weight that it should pass up."""
+        share = self._share(self._position.census.peers)
+        return weighed(self.knowledge, self.zone.encoding.portion(self.knowledge, self._points(), share))
+
+    def _weight_is_stale(self, uplink: Ledger) -> bool:
+        weight = sum(self.knowledge[:, WEIGHT].tolist())
+        if self._weighed_at is not None and abs(weight - self._weighed_at) < 1e-6:
+            return False
+        fair, sent = (max(vectors[:, WEIGHT].sum(), NO_WEIGHT) for vectors in (self._fair(), uplink.sent))
+        stale = differs(fair, sent, STALE)
+        self._weighed_at = None if stale else weight
+        return stale
+
+    def _excess_due(self) -> float:
+        """A small excess may wait for τ, a large one may not: it adds up each bucket interval until it reaches 1."""
+        now, settings = self._context.now, self._context.settings
+        elapsed, self._checked = now - self._checked, now
+        excess, began = self._violation - 1, self._excess.since
+        if self._excess.note(excess > 0, now) == math.inf:
+            return math.inf
+        self._debt = (
+            excess if began == math.inf else self._debt + min(excess, MOST_VIOLATION) * elapsed / settings.bucket
+        )
+        if self._debt >= tuning.DEBT - 1e-6:  # A wait that was worked out to reach 1 may miss it by rounding.
+            return now
+        return min(
+            self._excess.since + settings.tau, now + settings.bucket * max((tuning.DEBT - self._debt) / excess, 1)
+        )
+
+    def _surge_has_passed(self, uplink: Ledger) -> bool:
+        """Without this, the last report of a short surge could leave the root with an alert that nothing clears."""
+        if self._home is None or self._context.now > self._home_until:
+            self._home = None
+            return False
+        return self.zone.violation(self.knowledge - self._home) <= 1
+
+    def _report(self, uplink: Ledger, go_home: bool) -> None:
+        now, zone = self._context.now, self.zone
+        withheld = self.knowledge - uplink.sent
+        rows = np.flatnonzero(zone.violations(withheld) > 1)
+        if go_home or self._filling or not len(rows) or self._weight_is_stale(uplink):
+            rows = np.arange(len(withheld))
+        wanted = self._wanted(uplink, go_home)
+        report, after = self._rounded(uplink, wanted, rows) or self._exact(uplink, rows)
+        if not np.array_equal(after, uplink.sent):
+            uplink.sent = after
+            self._links.send(uplink.link, report)
+        uplink.bucket.spend(now)
+        self._excess, self._weighed_at, self._filling = Debounce(), None, False
+        self._violation = zone.violation(self.knowledge - after)
+
+    def _wanted(self, uplink: Ledger, go_home: bool) -> Floats:
+        """What the ledger should say was sent, once a report has gone."""
+        wanted = self._fair()
+        if self._filling:
+            self._home = None
+        elif go_home and self._home is not None:
+            wanted, self._home = self._home, None
+        elif self._violation > tuning.SURGE or self._home is not None:
+            if self._home is None and uplink.sent.any():
+                self._home = uplink.sent
+            self._home_until = self._context.now + SURGE_TAUS * self._context.settings.tau
+        return wanted
+
+    def _rounded(self, uplink: Ledger, wanted: Floats, rows: Indices) -> tuple[Report, Floats] | None:
+        """A report of one byte a component and the ledger after it, unless that leaves too little room."""
+        zone, encoding, sent = self.zone, self.zone.encoding, uplink.sent
+        kept = np.maximum((self.knowledge - wanted)[:, WEIGHT], 0)
+        values, step = quantize(((wanted - sent)[:, :-1] * zone.units)[rows])
+        changed = encoding.changed(values)
+        new, old, room = (encoding.carried(each, rows) for each in (wanted, sent, weighed(wanted, kept)))
+        tolerance = room * REPORT_ERROR / 4
+        weights = None if (np.abs(new - old) <= tolerance).all() else narrow(new, tolerance)
+        report = Report(self._monitor, uplink.epoch, values[changed].ravel(), step, weights, named(rows[changed], sent))
+        after = applied(sent, report, zone)
+        fine = zone.violations(weighed(wanted - after, kept)) <= REPORT_ERROR
+        fits = zone.violations(self.knowledge - after) <= 1
+        return (report, after) if (fine & fits)[rows].all() else None
+
+    def _exact(self, uplink: Ledger, rows: Indices) -> tuple[Report, Floats]:
+        fair = self._fair()
+        weights = self.zone.encoding.carried(fair, rows)
+        report = Report(self._monitor, uplink.epoch, fair[rows, :-1].ravel(), None, weights, named(rows, fair))
+        return report, applied(uplink.sent, report, self.zone)
