@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.tables import row, table
 from peerd.core.effects import Send
 from peerd.core.settings import Settings
-from peerd.model import Terms
+from peerd.model import Parameters
 from peerd.sim.network import Host, Network
 from peerd.wire.messages import Heartbeat, Hello, Pace
 
@@ -29,7 +29,9 @@ def start(peers: int, seed: int, delay: float = 0.01, listed: int = 1) -> Networ
     join = tuple(f"p{index}:1" for index in range(listed))
     for index in range(peers):
         name = f"p{index}"
-        network.add(Settings(name=name, address=f"{name}:1", fields=("x",), terms=Terms(k=0), window=1, join=join))
+        network.add(
+            Settings(name=name, address=f"{name}:1", fields=("x",), parameters=Parameters(k=0), window=1, join=join)
+        )
     return network
 
 

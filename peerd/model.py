@@ -30,7 +30,7 @@ Positive = Annotated[float, Meta(gt=0, le=MAX_MAGNITUDE)]
 WallTime = Annotated[float, Meta(ge=-1e10, le=1e11)]  # Unix time, within the years that a date can show.
 
 
-class Terms(Struct, frozen=True, array_like=True):
+class Parameters(Struct, frozen=True, array_like=True):
     """The settings that shape a model. The root's hold for the whole tree."""
 
     k: Annotated[int, Meta(ge=0, le=limits.MAX_K)] = 8
@@ -58,7 +58,7 @@ class Model(Struct, frozen=True, array_like=True, eq=False):
     misfit: Length  # How far off the root found the model before this one.
     peers: Count
     points: Count
-    terms: Terms
+    parameters: Parameters
     epsilon: Positive
     ids: tuple[Count, ...]
     next_id: Count
@@ -103,14 +103,14 @@ class Model(Struct, frozen=True, array_like=True, eq=False):
         k = len(like.ids)
         arrays = self.centers, self.radii, self.shares
         if not (
-            0 < k == len(self.ids) <= self.terms.k
+            0 < k == len(self.ids) <= self.parameters.k
             and [array.shape for array in arrays] == [(k, dim), (k,), (k,)]
             and all(array.dtype == float for array in arrays)
             and min(self.radii.min(), self.shares.min()) >= 0
             and max(np.abs(self.centers).max(), self.radii.max()) <= limits.MAX_LENGTH
             and abs(self.shares.sum() - 1) < 1e-6
-            and (self.reach is None) == (like.reach is None) == (self.terms.outliers == 0)
-            and 0 <= self.outliers <= self.terms.outliers
+            and (self.reach is None) == (like.reach is None) == (self.parameters.outliers == 0)
+            and 0 <= self.outliers <= self.parameters.outliers
         ):
             raise ProtocolError("a model's parts do not fit together")
         check_scale(self.scale, dim)
@@ -126,14 +126,14 @@ def same_scale(one: Floats | None, other: Floats | None) -> bool:
     return one is other or (one is not None and other is not None and np.array_equal(one, other))
 
 
-def epsilon_for(terms: Terms, centers: Floats, radii: Floats, shares: Floats) -> float:
-    """ε as the terms set it, but never under what rounding the centroids and the sums can cost."""
+def epsilon_for(parameters: Parameters, centers: Floats, radii: Floats, shares: Floats) -> float:
+    """ε as the parameters set it, but never under what rounding the centroids and the sums can cost."""
     grains = np.spacing(np.abs(centers).max(axis=1)) * math.sqrt(centers.shape[1])
     # A cluster of identical points has an exact centroid, so one wild reading with its own cluster adds nothing here.
     rounding = math.sqrt(math.fsum(shares * np.minimum(grains, radii) ** 2))
     radius = math.fsum(radii * shares)
     least = max(ROUNDING_MARGIN * rounding, SUM_ROUNDING * radius, float(grains.min()), LEAST_EPSILON)
-    return min(max(terms.epsilon or terms.tolerance * radius, least), MAX_MAGNITUDE)
+    return min(max(parameters.epsilon or parameters.tolerance * radius, least), MAX_MAGNITUDE)
 
 
 def to_supersede(version: int) -> int:

@@ -17,7 +17,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from peerd.clustree.checks import check_count, check_points, check_range, check_scale, check_weights
-from peerd.clustree.gate import Gate
 from peerd.clustree.layout import (
     CLUSTERS,
     MAX_FANOUT,
@@ -34,6 +33,7 @@ from peerd.clustree.layout import (
     spread,
 )
 from peerd.clustree.pyramid import Pyramid, Snapshot
+from peerd.clustree.rwlock import ReaderWriterLock
 from peerd.clustree.state import SETTINGS, Arrays, State
 from peerd.clustree.units import converted
 from peerd.errors import ConfigError
@@ -83,7 +83,7 @@ class ClusTree:
         check_count("fanout", fanout, 3, MAX_FANOUT)
         self.dim, self.half_life, self.max_microclusters = dim, half_life, cap
 
-        self._gate = Gate()
+        self._access = ReaderWriterLock()
         # The nodes and the pyramid are in `_units`. These follow `_scale` when the next point comes.
         self._scale = self._units = check_scale(np.ones(dim), dim)
         self._nodes = empty_nodes(dim, cap, fanout)
@@ -94,7 +94,7 @@ class ClusTree:
         self._tick: int | None = None  # The tick that the nodes' `recent` features belong to.
         self._epoch = clock.time() - clock.monotonic()  # Wall time that never steps.
 
-        self._noting = threading.Lock()  # Guards the rest among threads that share the gate.
+        self._noting = threading.Lock()  # Guards the rest among threads that share access.
         self._first, self._last = math.inf, -math.inf  # The times in `recent`.
         self._latest = -math.inf
         self._clocked = True
@@ -195,12 +195,12 @@ class ClusTree:
         if effort == Effort.LEAST and units is self._units:
             features = kernels.merge_neighbours(features, self._spread)
         while len(features):
-            with self._gate.shared():
+            with self._access.shared():
                 if self._is_ready(time) and units is self._units:
                     features = self._descend(features, time, clocked, effort)
             if not len(features):
                 return
-            with self._gate.alone():
+            with self._access.alone():
                 self._follow_scale()
                 features, units = converted(features, units, self._units), self._units
                 ticked = not self._is_ready(time)
@@ -287,7 +287,7 @@ class ClusTree:
         return [Snapshot(self._first, self._last, recent)] if len(recent) else []
 
     def _state(self) -> State:
-        with self._gate.alone():
+        with self._access.alone():
             clusters = self._nodes.clusters[: self._nodes.counters[CLUSTERS]].copy()
             time, clocked, age = self._latest, self._clocked, self._latest - self._landmark
             snapshots = (*self._pyramid.snapshots, *self._unfinished())

@@ -8,7 +8,7 @@ from peerd import limits
 from peerd.config.options import Options
 from peerd.core.settings import Settings
 from peerd.errors import ConfigError
-from peerd.model import Terms
+from peerd.model import Parameters
 from peerd.points.schema import Schema, default_fields, listing
 from peerd.runtime.address import UNIX, Address
 from peerd.runtime.ingest.topics import FIELD, Subscription
@@ -53,7 +53,7 @@ class Config(Options):
             fields=self.field_names,
             scale=self.scale or None,
             normalize=self.normalize,
-            terms=Terms(
+            parameters=Parameters(
                 self.k, self.tolerance, self.epsilon, self.rule, self.alpha, self.fit, self.outliers, self.standardize
             ),
             window=self.window,

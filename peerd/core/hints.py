@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from peerd.core.settings import Settings
-from peerd.model import Model, Terms
+from peerd.model import Model, Parameters
 from peerd.numerics import Floats, Rows
 from peerd.numerics.scales import scaled
 from peerd.numerics.window import Window
@@ -71,7 +71,7 @@ def dragged(settings: Settings, mean: Model, clusters: Model | None, window: Win
     else:
         return []
     offsets = mean.centers[0] - usual
-    if np.linalg.norm(offsets) <= mean.terms.tolerance * mean.radius / 2:
+    if np.linalg.norm(offsets) <= mean.parameters.tolerance * mean.radius / 2:
         return []
     field = int(np.abs(offsets).argmax())
     by = offsets[field] * (1 if mean.scale is None else mean.scale[field])
@@ -109,7 +109,7 @@ def overruled(setting: str, ours: object, roots: object) -> list[str]:
     return [] if ours == roots else [f"This peer's {setting} is {ours}, but it follows the root's, which is {roots}."]
 
 
-def overruled_terms(ours: Terms, roots: Terms) -> list[str]:
+def overruled_parameters(ours: Parameters, roots: Parameters) -> list[str]:
     names = ours.__struct_fields__
     return [hint for name in names for hint in overruled(name, getattr(ours, name), getattr(roots, name))]
 

@@ -104,7 +104,7 @@ class Node:
                 *(hint for monitor in self.monitors for hint in monitor.hints()),
                 *hints.aged(settings, self.window),
                 *hints.idle(position.idle),
-                *hints.overruled_terms(settings.terms, position.terms),
+                *hints.overruled_parameters(settings.parameters, position.parameters),
             ),
             monitors={monitor.name: monitor.view() for monitor in self.monitors},
         )

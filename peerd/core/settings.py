@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from peerd.model import Terms
+from peerd.model import Parameters
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,10 +10,10 @@ class Settings:
     name: str = "peer"
     cluster: str = "peerd"
     fields: tuple[str, ...]
-    scale: tuple[float, ...] | None = None  # None: 1 for each field, or with `terms.standardize` as measured.
+    scale: tuple[float, ...] | None = None  # None: 1 for each field, or with `parameters.standardize` as measured.
     normalize: bool = False
 
-    terms: Terms = field(default_factory=Terms)
+    parameters: Parameters = field(default_factory=Parameters)
     window: int = 2000
     max_age: float | None = None
     tau: float = 1.0

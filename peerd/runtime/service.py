@@ -20,7 +20,7 @@ from peerd.core.questions.roster import TreeQuestion
 from peerd.core.settings import Settings
 from peerd.core.snapshot import Snapshot
 from peerd.errors import PeerdError
-from peerd.model import Terms
+from peerd.model import Parameters
 from peerd.numerics import Floats
 from peerd.numerics.scales import as_scale, divisors_of
 from peerd.points.batch import Batch
@@ -154,7 +154,7 @@ class Service:
 
     async def clusters(self, k: int | None, horizon: Horizon) -> NetworkClusters:
         most = min(limits.MAX_K, limits.MAX_MODEL_VALUES // self.settings.dim)
-        count = (self.settings.terms.k or min(Terms().k, most)) if k is None else k
+        count = (self.settings.parameters.k or min(Parameters().k, most)) if k is None else k
         check_count("k", count, 1, most)
         period, scale, dim = check_horizon(horizon), self.scale, self.settings.dim
         size = min(max(64 * int(count), 1024), limits.MAX_SAMPLE_VALUES // dim)

@@ -50,7 +50,7 @@ class Score:
     """Holds the root's models against the truth, as one follows another."""
 
     def __init__(self, scenario: Scenario, k: int) -> None:
-        self._truth, self._k, self._outliers = scenario.truth, k, scenario.settings.terms.outliers
+        self._truth, self._k, self._outliers = scenario.truth, k, scenario.settings.parameters.outliers
         self._reached = scenario.truth.start
         ticks = scenario.truth.ticks - self._reached
         self.off: Floats = np.full(ticks, np.nan)  # Where there is no model.

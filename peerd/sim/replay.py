@@ -77,7 +77,7 @@ class _Replay:
             zip(scenario.phases.tolist(), self._hosts, scenario.workload.streams, strict=True), key=lambda each: each[0]
         )
         names = modelled(settings)
-        self._scores = {name: Score(scenario, settings.terms.k) for name in names}
+        self._scores = {name: Score(scenario, settings.parameters.k) for name in names}
         self._models: dict[str, Model | None] = dict.fromkeys(names)
         self._rebuilds = dict.fromkeys(names, 0)
         self._flags: set[Host] = set()

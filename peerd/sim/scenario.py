@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from peerd.core.settings import Settings
 from peerd.errors import ConfigError
-from peerd.model import Terms
+from peerd.model import Parameters
 from peerd.numerics import Floats
 from peerd.sim.truth import Truth
 from peerd.sim.workloads import Workload
@@ -63,11 +63,11 @@ class Scenario:
 
 
 def changed(settings: Settings, **changes: Any) -> Settings:
-    """Like `dataclasses.replace`, but it also takes the fields of `terms`."""
-    terms = {name: changes.pop(name) for name in Terms.__struct_fields__ if name in changes}
-    return dataclasses.replace(settings, terms=replace(settings.terms, **terms), **changes)
+    """Like `dataclasses.replace`, but it also takes the fields of `parameters`."""
+    parameters = {name: changes.pop(name) for name in Parameters.__struct_fields__ if name in changes}
+    return dataclasses.replace(settings, parameters=replace(settings.parameters, **parameters), **changes)
 
 
 def modelled(settings: Settings) -> tuple[str, ...]:
     """The monitors that have a model."""
-    return ("mean", "kmeans") if settings.terms.k else ("mean",)
+    return ("mean", "kmeans") if settings.parameters.k else ("mean",)

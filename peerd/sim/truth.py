@@ -57,7 +57,7 @@ class Truth:
 
         Outliers add nothing to the step. If they are over their headroom, the model is as many ε off as they are over.
         """
-        most = OUTLIER_HEADROOM * model.terms.outliers
+        most = OUTLIER_HEADROOM * model.parameters.outliers
         for off, outliers in self.steps(Centroids(model.centers, reach=model.reach), model.scale, first, end):
             yield np.where(outliers > most, np.maximum(off, model.epsilon * outliers / (most or 1)), off)
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, cast
 from msgspec import Meta, Struct
 
 from peerd import limits
-from peerd.model import MAX_MAGNITUDE, Count, Positive, Terms
+from peerd.model import MAX_MAGNITUDE, Count, Parameters, Positive
 from peerd.wire.arrays import Array, Step
 
 PROTOCOL_VERSION = 2
@@ -126,7 +126,7 @@ class Place(Part, frozen=True, tag=5):
     peers: Count
     siblings: Annotated[tuple[Address, ...], Meta(max_length=limits.CHILDREN_IN_MIND)]
     members: Annotated[tuple[Address, ...], Meta(max_length=limits.MEMBERS_IN_MIND)]
-    terms: Terms
+    parameters: Parameters
     idle: Text | None
 
 

@@ -9,14 +9,14 @@ from peerd.core.events import Refused
 from peerd.core.models.events import ModelInstalled
 from peerd.core.models.questions import REBUILDS
 from peerd.core.settings import Settings
-from peerd.model import Terms
+from peerd.model import Parameters
 from peerd.sim.network import Network
 
 
 def settings(index, dim=2, **options):
-    terms = {name: options.pop(name) for name in Terms.__struct_fields__ if name in options}
+    parameters = {name: options.pop(name) for name in Parameters.__struct_fields__ if name in options}
     defaults = {"name": f"p{index}", "address": f"p{index}:1", "fields": tuple(f"x{i}" for i in range(dim))}
-    return Settings(**{**defaults, "terms": Terms(**terms), **options})
+    return Settings(**{**defaults, "parameters": Parameters(**parameters), **options})
 
 
 class Cluster(Network):

@@ -143,7 +143,7 @@ class CheckedNetwork(FaultyNetwork):
 def _unfit(hosts: Sequence[Host], now: float) -> str | None:
     points = np.concatenate([host.node.window.unordered() for host in hosts], dtype=float)
     views = [host.node.snapshot(now) for host in hosts]
-    terms = hosts[0].node.tree.position.terms
+    parameters = hosts[0].node.tree.position.parameters
     for name in ("mean", "kmeans"):
         models = [host.node.models.get(name) for host in hosts]
         first = models[0]
@@ -151,8 +151,8 @@ def _unfit(hosts: Sequence[Host], now: float) -> str | None:
             return f"the peers hold several {name} models: {[model and model.key for model in models]}"
         if not len(points):
             continue
-        if first is None or (first.terms.rule, first.terms.fit) != (terms.rule, terms.fit):
-            return f"there is no {name} model on the root's terms"
+        if first is None or (first.parameters.rule, first.parameters.fit) != (parameters.rule, parameters.fit):
+            return f"there is no {name} model on the root's parameters"
         if (off := misfit(first, points) / first.epsilon) > ROUNDING:
             return f"the {name} model is {off:.3g} ε off"
         if (states := {getattr(view, name).state for view in views}) != {"fitting"}:
@@ -177,11 +177,11 @@ def misfit(model: Model, points: Floats) -> float:
     offsets, k = scaled(points, model.scale)[:, None] - model.centers, len(model.centers)
     squares = (offsets**2).sum(axis=2)
     nearest = np.where(np.sqrt(squares.min(axis=1)) > (model.reach or math.inf), k, squares.argmin(axis=1))
-    if np.mean(nearest == k) > OUTLIER_HEADROOM * model.terms.outliers * ROUNDING:
+    if np.mean(nearest == k) > OUTLIER_HEADROOM * model.parameters.outliers * ROUNDING:
         return math.inf
     pulls = np.array([np.linalg.norm(offsets[nearest == j, j].sum(axis=0)) for j in range(k)])
     counts = np.bincount(nearest, minlength=k)[:k]
-    if model.terms.fit == "each":
+    if model.parameters.fit == "each":
         return float((pulls / np.maximum(counts, 1)).max())
     shares = np.maximum(counts / len(points), np.maximum(model.shares, LEAST_SHARE / k))
     return math.sqrt((pulls**2 / shares).sum()) / len(points)
@@ -189,9 +189,9 @@ def misfit(model: Model, points: Floats) -> float:
 
 def poor(model: Model, points: Floats) -> str | None:
     """Why a model of steady data is not good enough: it must have k centroids, and cost at most 10% over central."""
-    points, terms = scaled(points, model.scale), model.terms
-    if len(model.ids) < terms.k:
-        return f"the model has {len(model.ids)} of {terms.k} centroids"
-    best = central_cost(points, terms.k, terms.outliers, np.random.default_rng(0))
-    ratio = trimmed_cost(points, model.centers, terms.outliers) / best
+    points, parameters = scaled(points, model.scale), model.parameters
+    if len(model.ids) < parameters.k:
+        return f"the model has {len(model.ids)} of {parameters.k} centroids"
+    best = central_cost(points, parameters.k, parameters.outliers, np.random.default_rng(0))
+    ratio = trimmed_cost(points, model.centers, parameters.outliers) / best
     return f"the model costs {ratio:.3g} times the central one" if ratio > 1.1 else None

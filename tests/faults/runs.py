@@ -18,7 +18,7 @@ from peerd.core.models.questions import REBUILDS
 from peerd.core.questions.question import Question
 from peerd.core.questions.roster import TreeQuestion
 from peerd.core.settings import Settings
-from peerd.model import Terms
+from peerd.model import Parameters
 from peerd.sim.network import End, Host
 from tests.faults.checks import CheckedNetwork, Violation
 
@@ -120,7 +120,7 @@ class FaultRun:
         refine = pick([2, 2, 2, 0])
         shared = Settings(
             fields=tuple("xyz"[: self._dim]),
-            terms=self._terms(),
+            parameters=self._parameters(),
             window=WINDOW,
             tau=TAU,
             bucket=0.25,
@@ -147,14 +147,14 @@ class FaultRun:
             elif kind == "tier":
                 settings = replace(settings, tier=pick([1, 200]))
             elif kind == "odd":
-                settings = replace(settings, terms=self._terms(), threshold=pick([None, 5.0]))
+                settings = replace(settings, parameters=self._parameters(), threshold=pick([None, 5.0]))
                 settings = replace(settings, heartbeat=pick([self._heartbeat, HEARTBEAT]))
             machines.append(settings)
         return machines
 
-    def _terms(self) -> Terms:
+    def _parameters(self) -> Parameters:
         pick = self._pick
-        return Terms(
+        return Parameters(
             k=pick([2, 3]),
             rule=pick(("rootward", "rootward", "symmetric")),
             fit=pick(("overall", "overall", "each")),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
-from peerd.model import Terms
+from peerd.model import Parameters
 from peerd.numerics.assign import Centroids
 from peerd.sim.truth import Truth, central_cost
 from tests.core.harness import blobs, distances, grid
@@ -67,6 +67,8 @@ def test_there_is_no_cost_ratio_where_central_kmeans_costs_nothing():
 def test_outliers_move_no_centroid_and_count_only_beyond_their_headroom():
     points = np.random.default_rng(0).normal(size=(400, 2))
     points[150], points[250:253] = 1e9, -1e9
-    model = SimpleNamespace(centers=np.zeros((1, 2)), scale=None, reach=6.0, epsilon=0.5, terms=Terms(outliers=0.01))
+    model = SimpleNamespace(
+        centers=np.zeros((1, 2)), scale=None, reach=6.0, epsilon=0.5, parameters=Parameters(outliers=0.01)
+    )
     off = np.concatenate(list(Truth([points], 100).off(model, 100, 400)))
     assert (np.flatnonzero(off > 0.5) + 100).tolist() == list(range(252, 350))

@@ -15,7 +15,7 @@ class DriftHistory:
     def __init__(self, searched: Model) -> None:
         self.profile = Profile.of_model(searched)
         self.base = searched.key  # The last model that waves built since.
-        self._terms = searched.terms
+        self._parameters = searched.parameters
         self._travel = 0.0
         self._heading: Floats | None = None
 
@@ -24,11 +24,11 @@ class DriftHistory:
 
     def needs_search(self, sums: Floats | None) -> bool:
         """`sums` are over all windows, if they are known."""
-        terms, k = self._terms, len(self.profile.counts)
-        return terms.searches and (
+        parameters, k = self._parameters, len(self.profile.counts)
+        return parameters.searches and (
             self._travel >= SEARCH_TRAVEL
-            or k < terms.k
-            or (sums is not None and reshaped(self.profile, Profile.of(sums, k), terms.outliers))
+            or k < parameters.k
+            or (sums is not None and reshaped(self.profile, Profile.of(sums, k), parameters.outliers))
         )
 
     def lead(self, sums: Floats) -> float:

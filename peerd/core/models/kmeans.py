@@ -37,7 +37,7 @@ class KMeansMonitor(ModelMonitor):
         settings, model = self._context.settings, self.model
         yield from hints.noisy(settings, self.name, model, self._window)
         if model and not self._position.parent:
-            yield from hints.sampled(settings, model, sample_size(settings, model.terms.k, uniform=True))
+            yield from hints.sampled(settings, model, sample_size(settings, model.parameters.k, uniform=True))
         if mean := cast(ModelMonitor, self._local.monitors[MEAN]).model:
             yield from hints.dragged(settings, mean, model, self._window)
 
@@ -59,7 +59,7 @@ class KMeansMonitor(ModelMonitor):
         return Profile.of(self._sums, len(self.model.ids))
 
     def _watches(self) -> bool:
-        return self.terms.searches and self._context.settings.refine > 0
+        return self.parameters.searches and self._context.settings.refine > 0
 
     def _watch_anew(self, previous: Model | None, wave: SumsWave | None) -> None:
         """Lloyd steps leave the clusters in their rows, so the watchdog's picture stands until the next search."""

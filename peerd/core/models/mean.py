@@ -11,7 +11,7 @@ from peerd.core.models.monitor import ModelMonitor
 from peerd.core.models.questions import SumsWave
 from peerd.core.models.view import MeanView
 from peerd.core.models.watchdog import Watchdog
-from peerd.model import Model, Terms, same_scale
+from peerd.model import Model, Parameters, same_scale
 from peerd.numerics import Floats
 from peerd.numerics.scales import as_scale, divisors_of
 
@@ -19,20 +19,20 @@ from peerd.numerics.scales import as_scale, divisors_of
 class MeanMonitor(ModelMonitor):
     name = "mean"
     view_type = MeanView
-    _terms: tuple[Terms, Terms] | None = None  # The root's, and the same for a mean.
+    _parameters: tuple[Parameters, Parameters] | None = None  # The root's, and the same for a mean.
 
     @property
-    def terms(self) -> Terms:
-        roots = self._position.terms
-        if self._terms is None or self._terms[0] is not roots:
-            self._terms = roots, replace(roots, k=1, outliers=0.0)
-        return self._terms[1]
+    def parameters(self) -> Parameters:
+        roots = self._position.parameters
+        if self._parameters is None or self._parameters[0] is not roots:
+            self._parameters = roots, replace(roots, k=1, outliers=0.0)
+        return self._parameters[1]
 
     def hints(self) -> Iterator[str]:
         settings, model = self._context.settings, self.model
         yield from hints.noisy(settings, self.name, model, self._window)
         yield from hints.lopsided(settings, self._window, self._local.scale.present)
-        if self._position.parent and model and not (settings.terms.standardize or model.terms.standardize):
+        if self._position.parent and model and not (settings.parameters.standardize or model.parameters.standardize):
             ours, roots = (
                 tuple(divisors_of(each, settings.dim).tolist()) for each in (as_scale(settings.scale), model.scale)
             )
@@ -48,7 +48,7 @@ class MeanMonitor(ModelMonitor):
         return scale.local_spreads(self._window, self.model)
 
     def _watches(self) -> bool:
-        return self.terms.standardize and self.terms.epsilon is None
+        return self.parameters.standardize and self.parameters.epsilon is None
 
     def _watch_anew(self, previous: Model | None, wave: SumsWave | None) -> None:
         model, in_force, dim = self.model, self._local.scale, self._window.dim
@@ -56,7 +56,7 @@ class MeanMonitor(ModelMonitor):
         changed = not same_scale(model.scale, in_force.present)
         if changed or previous is None:
             self._watchdog.rebase()
-        if changed and (previous or (wave and model.terms.standardize)):
+        if changed and (previous or (wave and model.parameters.standardize)):
             self._context.effects.append(
                 scale.ScaleChanged(*(divisors_of(each, dim) for each in (model.scale, in_force.present)))
             )

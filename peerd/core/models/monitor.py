@@ -26,7 +26,7 @@ from peerd.core.thresholding.rule import Rule, Subtree
 from peerd.core.thresholding.symmetric import Symmetric
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
-from peerd.model import Model, Terms, to_supersede
+from peerd.model import Model, Parameters, to_supersede
 from peerd.numerics.assign import Centroids
 from peerd.numerics.statistics import ClusterSums
 from peerd.wire.messages import MonitorMessage
@@ -52,7 +52,7 @@ class ModelMonitor(Monitor):
         self.model: Model | None = None
         self._based_at, self._based_on = local.context.now, 0  # The time, and the window's end, when `base` came.
         self._root = Root(local, waves, number, self.wake)
-        self._on = self.terms.k > 0
+        self._on = self.parameters.k > 0
         self._sums_waves: dict[int, SumsWave] = {}
         self._watchdog: Watchdog[Any] = self._new_watchdog()
         self._opinion: Opinion = "fitting"  # The root's, as far as this peer knows it.
@@ -63,8 +63,8 @@ class ModelMonitor(Monitor):
         self._alone_since: tuple[float, int] | None = None  # The time, and the window's end, when it was cut off.
 
     @property
-    def terms(self) -> Terms:
-        return self._position.terms
+    def parameters(self) -> Parameters:
+        return self._position.parameters
 
     @property
     def version(self) -> int:
@@ -82,11 +82,11 @@ class ModelMonitor(Monitor):
 
     @classmethod
     def check_saved(cls, saved: SavedModel, dim: int) -> None:
-        saved.model(Terms(outliers=0)).check(dim)
+        saved.model(Parameters(outliers=0)).check(dim)
 
     def restore(self, saved: SavedModel, shrunk: bool) -> None:
         if self._on:
-            model = saved.model(self.terms)
+            model = saved.model(self.parameters)
             self._install(Install(self.number, model), shared=model.peers > 1)
             if shrunk:
                 self._plea = RebuildQuestion(self._number, "size")
@@ -120,7 +120,7 @@ class ModelMonitor(Monitor):
 
     def tree_changed(self) -> None:
         super().tree_changed()
-        was_on, self._on = self._on, self.terms.k > 0
+        was_on, self._on = self._on, self.parameters.k > 0
         if was_on and not self._on:
             self.base, self.model, self._plea = None, None, None
             self._use(None, None)
@@ -212,10 +212,12 @@ class ModelMonitor(Monitor):
             self._offer(ledger, subtree, message.wave if subtree else None, None)
 
     def _rule(self, base: Model, model: Model) -> Rule:
-        terms, overall = base.terms, base.terms.fit == "overall"
-        if terms.rule == "symmetric":
+        parameters, overall = base.parameters, base.parameters.fit == "overall"
+        if parameters.rule == "symmetric":
             zone = RoundZone(model) if overall else EachZone(model)
-            return Symmetric(self._context, self._tree, self.number, zone, terms.alpha, SYMMETRIC_ROUNDING, votes=True)
+            return Symmetric(
+                self._context, self._tree, self.number, zone, parameters.alpha, SYMMETRIC_ROUNDING, votes=True
+            )
         return Rootward(
             self._context, self._tree, self.number, OverallZone(base, model) if overall else EachZone(model)
         )
@@ -313,7 +315,7 @@ class ModelMonitor(Monitor):
         return math.inf
 
     def _held(self) -> Held:
-        return Held(self.terms, self.base, self.model, self._based_at, self.rule, self._keeping())
+        return Held(self.parameters, self.base, self.model, self._based_at, self.rule, self._keeping())
 
     def _keeping(self) -> bool:
         """Whether this peer is cut off, and its own points are no reason yet to give up the fleet's model."""

@@ -32,7 +32,7 @@ def towards(monitor: int, model: Model, sums: Floats, lead: float, misfit: float
         counts / counts.sum() - model.shares,
     ]
     values, step = quantize(np.column_stack(changes) / _step_sizes(model))
-    outliers = round(100 * min(left_out / model.terms.outliers, 1)) if left_out > 0 else 0
+    outliers = round(100 * min(left_out / model.parameters.outliers, 1)) if left_out > 0 else 0
     return Nudge(monitor, values.ravel(), step, wall, min(round(100 * misfit / model.epsilon), MAX_MISFIT), outliers)
 
 
@@ -51,11 +51,11 @@ def apply(model: Model, message: Nudge) -> Model:
         built_at=message.built_at,
         reason="drift",
         misfit=message.misfit / 100 * model.epsilon,
-        epsilon=epsilon_for(model.terms, centers, radii, shares),
+        epsilon=epsilon_for(model.parameters, centers, radii, shares),
         centers=centers,
         radii=radii,
         shares=shares,
-        outliers=message.outliers / 100 * model.terms.outliers,
+        outliers=message.outliers / 100 * model.parameters.outliers,
         searched=False,
     )
 

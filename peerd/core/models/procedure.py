@@ -15,7 +15,7 @@ from peerd.core.models.questions import ProfileQuestion, SampleQuestion, Sums, S
 from peerd.core.models.runner import Job, Procedure
 from peerd.core.questions.samples import Sample
 from peerd.core.settings import Settings
-from peerd.model import MAX_MAGNITUDE, Model, Reason, Terms, epsilon_for, inherit_ids
+from peerd.model import MAX_MAGNITUDE, Model, Parameters, Reason, epsilon_for, inherit_ids
 from peerd.numerics import Floats
 from peerd.numerics.assign import COST, COUNT, moved, step_size, steps
 from peerd.wire.arrays import Packed, narrow
@@ -35,7 +35,7 @@ WIDENING = 1.3  # The factor by which a reach grows that the sample put a little
 @dataclass(frozen=True, slots=True)
 class Plan:
     monitor: ModelMonitorNumber
-    terms: Terms
+    parameters: Parameters
     scale: Floats | None
     previous: Model | None  # Under that scale. Its ids live on.
     points: int  # Roughly.
@@ -71,8 +71,8 @@ class Outcome:
             misfit=min(misfit, MAX_MAGNITUDE),
             peers=self.peers,
             points=min(round(profile.points), limits.MAX_COUNT),
-            terms=plan.terms,
-            epsilon=epsilon_for(plan.terms, self.centers, profile.radii, profile.shares),
+            parameters=plan.parameters,
+            epsilon=epsilon_for(plan.parameters, self.centers, profile.radii, profile.shares),
             ids=ids,
             next_id=next_id,
             centers=self.centers,
@@ -81,7 +81,7 @@ class Outcome:
             scale=plan.scale,
             scale_points=plan.scale_points,
             reach=self.reach,
-            outliers=min(profile.outliers / profile.points, plan.terms.outliers),
+            outliers=min(profile.outliers / profile.points, plan.parameters.outliers),
             deviation=math.sqrt(max(squares - profile.radius**2, 0)),
             searched=self.searched,
         )
@@ -96,7 +96,7 @@ def review(model: Model, searched: Profile | None, peers: int) -> Procedure[Reas
     profile = Profile.of(sums.table(), len(model.ids))
     if (
         vanished(searched or Profile.of_model(model), profile)
-        and profile.outliers <= model.terms.outliers * profile.points
+        and profile.outliers <= model.parameters.outliers * profile.points
     ):
         return "vanished"
     return "drift" if searched is None or changed(searched, profile, model, surely=False) else None
@@ -104,13 +104,13 @@ def review(model: Model, searched: Profile | None, peers: int) -> Procedure[Reas
 
 def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Procedure[Outcome | None]:
     """None if no window holds a point."""
-    terms, previous = plan.terms, plan.previous
-    if settings.refine == 0 and terms.searches:
+    parameters, previous = plan.parameters, plan.previous
+    if settings.refine == 0 and parameters.searches:
         return (yield from _from_sample(plan, settings, rng))
-    if not terms.searches or (plan.profile and previous):
+    if not parameters.searches or (plan.profile and previous):
         centers = previous.centers if previous else np.zeros((1, settings.dim))
-        start = centers[: terms.k] if plan.start is None else plan.start
-        reach = previous.reach if previous and terms.outliers else None
+        start = centers[: parameters.k] if plan.start is None else plan.start
+        reach = previous.reach if previous and parameters.outliers else None
         epsilon = previous.epsilon if previous else 0.0
         outcome = yield from _lloyd(plan, settings, start, reach, epsilon, plan.profile, 0.0)
         if outcome is None or outcome.settled:
@@ -120,10 +120,10 @@ def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Procedu
         if (sample := (yield from _sample(plan, settings, uniform=False))) is None:
             return None
         cells = sample.cells(settings.dim)
-        work = 200 * len(cells.weights) * (terms.k + 16) * (settings.dim + 4)
-        found: search.Found = yield Job(work, partial(search.search, cells, terms, previous, sample.error, rng))
+        work = 200 * len(cells.weights) * (parameters.k + 16) * (settings.dim + 4)
+        found: search.Found = yield Job(work, partial(search.search, cells, parameters, previous, sample.error, rng))
         expected = Profile.of(found.sums, len(found.centers))
-        epsilon = min(terms.epsilon or math.inf, terms.tolerance * max(expected.radius - sample.error, 0))
+        epsilon = min(parameters.epsilon or math.inf, parameters.tolerance * max(expected.radius - sample.error, 0))
         outcome = yield from _lloyd(plan, settings, found.centers, found.reach, epsilon, expected, sample.error, True)
         if outcome is None:
             return None
@@ -148,11 +148,11 @@ def _lloyd(
 
     The expected radii may be off by `error`. `epsilon` is a guess, which sets how finely the first wave is rounded.
     """
-    terms, k = plan.terms, len(centers)
+    parameters, k = plan.parameters, len(centers)
     allowed = max(settings.refine, 1) * (4 if plan.thorough else 1)
-    exact = not terms.searches or (plan.thorough and centers.size <= EXACT_VALUES)
+    exact = not parameters.searches or (plan.thorough and centers.size <= EXACT_VALUES)
     # One step is all that a mean needs, and the next wave would only measure the radius better.
-    closeness = (VERY_CLOSE if exact else FAIRLY_CLOSE) if plan.thorough else CLOSE if terms.searches else math.inf
+    closeness = (VERY_CLOSE if exact else FAIRLY_CLOSE) if plan.thorough else CLOSE if parameters.searches else math.inf
     outcome = None
     for taken in range(1, allowed + SPARE_WAVES + 1):
         tolerance = 0.0 if exact and plan.thorough else WIRE_ERROR * epsilon
@@ -170,7 +170,7 @@ def _lloyd(
             continue
 
         epsilon, step = (
-            epsilon_for(terms, centers[held], profile.radii[held], profile.shares[held]),
+            epsilon_for(parameters, centers[held], profile.radii[held], profile.shares[held]),
             step_size(before[:k]),
         )
         if not exact:
@@ -178,12 +178,15 @@ def _lloyd(
         table = moved(before, centers - asked)
         # After a step longer than the radius, the radius is an estimate from a difference of large numbers.
         sound = step <= 0.5 * profile.radius or not (centers - asked)[held].any()
-        crowded = profile.outliers > terms.outliers * profile.points
-        surprised = terms.searches and (
+        crowded = profile.outliers > parameters.outliers * profile.points
+        surprised = parameters.searches and (
             not held.all()
             or (reach == MAX_MAGNITUDE and searched)
-            or (k < terms.k and not searched)
-            or (expected is not None and reshaped(expected, profile, terms.outliers * (2 if searched else 1), error))
+            or (k < parameters.k and not searched)
+            or (
+                expected is not None
+                and reshaped(expected, profile, parameters.outliers * (2 if searched else 1), error)
+            )
         )
         rows = np.append(held, np.ones(len(table) - k, bool))
         warm = held.all() and settings.refine > 0
@@ -202,7 +205,7 @@ def _lloyd(
         if surprised or (sound and not crowded and (close or taken >= allowed)):
             break
         if reach is not None:
-            reach = max(reach * (WIDENING if crowded else 1), search.least_reach(centers, profile.radius, terms))
+            reach = max(reach * (WIDENING if crowded else 1), search.least_reach(centers, profile.radius, parameters))
         epsilon = epsilon if sound else 0.0
     return outcome
 
@@ -214,7 +217,9 @@ def sample_size(settings: Settings, k: int, uniform: bool, thorough: bool = Fals
 
 def _sample(plan: Plan, settings: Settings, uniform: bool) -> Procedure[Sample | None]:
     """None if no window holds a point."""
-    size = sample_size(settings, plan.terms.k, uniform, plan.thorough and plan.terms.k * settings.dim <= EXACT_VALUES)
+    size = sample_size(
+        settings, plan.parameters.k, uniform, plan.thorough and plan.parameters.k * settings.dim <= EXACT_VALUES
+    )
     sample: Sample | None
     _, sample = yield SampleQuestion(size, plan.points, uniform, plan.scale)
     return sample if sample and len(sample.weights) else None
@@ -225,6 +230,8 @@ def _from_sample(plan: Plan, settings: Settings, rng: np.random.Generator) -> Pr
     if (sample := (yield from _sample(plan, settings, uniform=True))) is None:
         return None
     cells = sample.cells(settings.dim)
-    work = 20 * len(cells.weights) * (plan.terms.k + 16) * (settings.dim + 4)
-    found: search.Found = yield Job(work, partial(search.descend, cells, plan.terms, plan.previous, sample.error, rng))
+    work = 20 * len(cells.weights) * (plan.parameters.k + 16) * (settings.dim + 4)
+    found: search.Found = yield Job(
+        work, partial(search.descend, cells, plan.parameters, plan.previous, sample.error, rng)
+    )
     return Outcome(plan, found.centers, found.reach, found.sums, sample.peers, sample.version, None, True)

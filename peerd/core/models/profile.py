@@ -85,7 +85,9 @@ def changed(before: Profile, after: Profile, model: Model, *, surely: bool) -> b
     deviation = math.sqrt(shares @ (after.deviations**2 + (after.radii - after.radius) ** 2))
 
     outliers, earlier = after.outliers / after.points, before.outliers / before.points
-    crowded = outliers > model.terms.outliers and outliers - earlier > (chance * math.sqrt(outliers) if surely else 0)
+    crowded = outliers > model.parameters.outliers and outliers - earlier > (
+        chance * math.sqrt(outliers) if surely else 0
+    )
 
     # Centroids fit the n points that placed them better than they fit later ones, by about k in n.
     growth = after.radius - radius

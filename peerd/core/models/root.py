@@ -25,7 +25,7 @@ from peerd.core.questions.waves import Waves
 from peerd.core.thresholding.rule import Rule
 from peerd.core.timers import Debounce
 from peerd.core.tree.position import differs
-from peerd.model import Model, Reason, Terms, same_scale, to_supersede
+from peerd.model import Model, Parameters, Reason, same_scale, to_supersede
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, Centroids, steps
 from peerd.numerics.scales import as_scale
@@ -42,7 +42,7 @@ Waiter = Callable[[Rebuilt | None], None]
 class Held(NamedTuple):
     """The monitor's state, as the root needs it."""
 
-    terms: Terms
+    parameters: Parameters
     base: Model | None
     model: Model | None
     based_at: float
@@ -141,7 +141,7 @@ class Root:
             asked=self._next.causes,
             drifted=drifted,
             nudgeable=drifted and self._nudgeable(held),
-            outdated=base is not None and (base.terms != held.terms or not same_scale(base.scale, wanted)),
+            outdated=base is not None and (base.parameters != held.parameters or not same_scale(base.scale, wanted)),
             resized=base is not None and self._resized(base),
             frozen=held.keeping or not (known or self._number == MEAN or "merge" in self._next.causes),
             based_at=held.based_at,
@@ -155,7 +155,7 @@ class Root:
         """Form the opinion that the other peers are to hold. Returns when it may change by itself."""
         now, rule = self._context.now, held.rule
         # Under the symmetric rule each peer has the alert itself.
-        alerting = bool(rule and rule.alerting and held.terms.rule == "rootward") or "drift" in self._next.causes
+        alerting = bool(rule and rule.alerting and held.parameters.rule == "rootward") or "drift" in self._next.causes
         since = self._alert.note(alerting, now)
         off = alerting and bool(rule and held.model and rule.misfit() > held.model.epsilon)
         opinion = policy.opinion(self.cause, self._position.census.points, now - since if alerting else None, off)
@@ -174,13 +174,13 @@ class Root:
     def _wanted_scale(self, held: Held) -> tuple[bool, Floats | None]:
         """Whether the scale for the next model is known without measuring, and that scale."""
         scale = self._local.scale
-        return (scale.measured, scale.present) if held.terms.standardize else (True, self._configured_scale)
+        return (scale.measured, scale.present) if held.parameters.standardize else (True, self._configured_scale)
 
     def _reviews(self, held: Held) -> bool:
         settings = self._context.settings
         if self._number == MEAN:
-            return held.terms.standardize and not scale.is_fixed(held.model, settings)
-        return held.terms.searches and settings.refine > 0
+            return held.parameters.standardize and not scale.is_fixed(held.model, settings)
+        return held.parameters.searches and settings.refine > 0
 
     def _known_sums(self, held: Held) -> Floats | None:
         """The table of sums over all windows, as far as reports have told it."""
@@ -193,7 +193,7 @@ class Root:
     def _own_history(self, held: Held) -> DriftHistory | None:
         """None if another root built the model, or under other settings."""
         base, history = held.base, self._history
-        return history if history and base and history.base == base.key and base.terms == held.terms else None
+        return history if history and base and history.base == base.key and base.parameters == held.parameters else None
 
     def _nudgeable(self, held: Held) -> bool:
         base, model, history, sums = held.base, held.model, self._own_history(held), self._known_sums(held)
@@ -204,7 +204,7 @@ class Root:
             and self._position.census.peers == base.peers
             and not differs(sums[:, COUNT].sum(), base.points, SAME_POINTS)
             and held.rule.misfit() <= min(model.epsilon, NUDGE_RADII * model.radius)
-            and not reshaped(Profile.of_model(base), Profile.of(sums, len(base.ids)), base.terms.outliers)
+            and not reshaped(Profile.of_model(base), Profile.of(sums, len(base.ids)), base.parameters.outliers)
         )
 
     def _nudge(self, held: Held) -> Nudge:
@@ -268,12 +268,12 @@ class Root:
 
     def _plan(self, cause: Cause, held: Held, previous: Model | None, misfit: float) -> Plan:
         wanted, points = self._wanted_scale(held)[1], 0
-        if held.terms.standardize and self._number == MEAN and previous and previous.scale_points:
+        if held.parameters.standardize and self._number == MEAN and previous and previous.scale_points:
             wanted, points = previous.scale, previous.scale_points
         thorough = previous is None or cause == "request"
         rescaled = previous and previous.rescaled(wanted)
         plan = Plan(
-            self._number, held.terms, wanted, rescaled, self._position.census.points, thorough, scale_points=points
+            self._number, held.parameters, wanted, rescaled, self._position.census.points, thorough, scale_points=points
         )
         if cause != "drift" or rescaled is not held.model or not (rescaled and (history := self._own_history(held))):
             return plan

@@ -6,7 +6,19 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from peerd import limits
-from peerd.model import MAX_MAGNITUDE, Count, Fit, Length, Model, Positive, Reason, RuleName, Share, Terms, WallTime
+from peerd.model import (
+    MAX_MAGNITUDE,
+    Count,
+    Fit,
+    Length,
+    Model,
+    Parameters,
+    Positive,
+    Reason,
+    RuleName,
+    Share,
+    WallTime,
+)
 from peerd.numerics.scales import as_scale
 
 
@@ -46,26 +58,26 @@ class SavedModel(Struct):
 
     @classmethod
     def of(cls, model: Model) -> "SavedModel":
-        terms = model.terms
+        parameters = model.parameters
         rows = zip(model.ids, model.centers.tolist(), model.radii.tolist(), model.shares.tolist(), strict=True)
         return cls(
             clusters=[SavedCluster(*row) for row in rows],
             scale=None if model.scale is None else model.scale.tolist(),
-            fixed_epsilon=terms.epsilon,
-            most_outliers=terms.outliers,
-            **{name: getattr(terms, name) for name in _SAME_IN_TERMS},
+            fixed_epsilon=parameters.epsilon,
+            most_outliers=parameters.outliers,
+            **{name: getattr(parameters, name) for name in _SAME_IN_PARAMETERS},
             **{name: getattr(model, name) for name in _SAME_IN_MODEL},
         )
 
-    def model(self, present: Terms) -> Model:
-        """A model from before there were outliers stands under the `present` terms, and leaves no point out."""
+    def model(self, present: Parameters) -> Model:
+        """A model from before there were outliers stands under the `present` parameters, and leaves no point out."""
         clusters, same = self.clusters, {name: getattr(self, name) for name in _SAME_IN_MODEL}
         outliers = present.outliers if self.most_outliers is None else self.most_outliers
         if outliers and self.reach is None:
             same["reach"] = MAX_MAGNITUDE
-        terms = {name: getattr(self, name) for name in _SAME_IN_TERMS}
+        parameters = {name: getattr(self, name) for name in _SAME_IN_PARAMETERS}
         return Model(
-            terms=Terms(epsilon=self.fixed_epsilon, outliers=outliers, **terms),
+            parameters=Parameters(epsilon=self.fixed_epsilon, outliers=outliers, **parameters),
             ids=tuple(cluster.id for cluster in clusters),
             centers=np.array([cluster.center for cluster in clusters], dtype=float),
             radii=np.array([cluster.radius for cluster in clusters], dtype=float),
@@ -75,7 +87,7 @@ class SavedModel(Struct):
         )
 
 
-_SAME_IN_TERMS = "k", "tolerance", "rule", "alpha", "fit", "standardize"
+_SAME_IN_PARAMETERS = "k", "tolerance", "rule", "alpha", "fit", "standardize"
 _SAME_IN_MODEL = (
     *("version", "builder", "built_at", "reason", "misfit", "peers", "points", "epsilon", "next_id"),
     *("scale_points", "reach", "outliers", "deviation", "searched"),

@@ -52,7 +52,7 @@ class ScaleChanged(Event):
 def is_fixed(model: Model | None, settings: Settings) -> bool:
     """Whether the model's scale must stand, because the user has given a distance in its units."""
     firm = model is not None and model.scale_points >= min(ENOUGH_POINTS, settings.window)
-    return firm and (settings.terms.epsilon is not None or settings.threshold is not None)
+    return firm and (settings.parameters.epsilon is not None or settings.threshold is not None)
 
 
 def measure(previous: Model | None, points: int, settings: Settings) -> Procedure[Measured | None]:

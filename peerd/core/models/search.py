@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peerd.model import Model, Terms
+from peerd.model import Model, Parameters
 from peerd.numerics import Floats
 from peerd.numerics.assign import COST, COUNT, DISTANCE, Centroids
 from peerd.numerics.kmeans import Problem
@@ -26,36 +26,40 @@ class Found(NamedTuple):
     sums: Floats  # Over the sample, without the offsets.
 
 
-def search(cells: Cells, terms: Terms, previous: Model | None, error: float, rng: np.random.Generator) -> Found:
+def search(
+    cells: Cells, parameters: Parameters, previous: Model | None, error: float, rng: np.random.Generator
+) -> Found:
     """`error` is how far rounding has moved the cells. `previous` must have the sample's scale."""
-    problem = Problem(cells, terms.k, rng, _budget(cells, terms), _sheltered(cells, terms, previous))
-    return _measured(cells, terms, problem.search(previous.centers if previous else None), error)
+    problem = Problem(cells, parameters.k, rng, _budget(cells, parameters), _sheltered(cells, parameters, previous))
+    return _measured(cells, parameters, problem.search(previous.centers if previous else None), error)
 
 
-def descend(cells: Cells, terms: Terms, previous: Model | None, error: float, rng: np.random.Generator) -> Found:
+def descend(
+    cells: Cells, parameters: Parameters, previous: Model | None, error: float, rng: np.random.Generator
+) -> Found:
     """The paper's search: Lloyd's algorithm once, from the current centroids."""
-    problem = Problem(cells, terms.k, rng, _budget(cells, terms))
-    return _measured(cells, terms, problem.descend(previous.centers if previous else None), error)
+    problem = Problem(cells, parameters.k, rng, _budget(cells, parameters))
+    return _measured(cells, parameters, problem.descend(previous.centers if previous else None), error)
 
 
-def least_reach(centers: Floats, radius: float, terms: Terms) -> float:
+def least_reach(centers: Floats, radius: float, parameters: Parameters) -> float:
     """It is never within a fixed ε, nor within the rounding error of the centres."""
     rounding = 16 * float(np.spacing(np.abs(centers).max())) * math.sqrt(centers.shape[1])
-    return max(REACH_RADII * radius, 2 * (terms.epsilon or 0), rounding, 1e-90)
+    return max(REACH_RADII * radius, 2 * (parameters.epsilon or 0), rounding, 1e-90)
 
 
-def _budget(cells: Cells, terms: Terms) -> float:
-    return math.floor(terms.outliers * float(cells.weights.sum()) * (1 + 1e-6))
+def _budget(cells: Cells, parameters: Parameters) -> float:
+    return math.floor(parameters.outliers * float(cells.weights.sum()) * (1 + 1e-6))
 
 
-def _measured(cells: Cells, terms: Terms, centers: Floats, error: float) -> Found:
+def _measured(cells: Cells, parameters: Parameters, centers: Floats, error: float) -> Found:
     labels, distances = Centroids(centers).nearest(cells.centers)
     distances, weights, reach = np.hypot(distances, cells.radii), cells.weights, None
-    if terms.outliers:
-        furthest = quantile(distances, weights, 1 - _budget(cells, terms) / weights.sum())
+    if parameters.outliers:
+        furthest = quantile(distances, weights, 1 - _budget(cells, parameters) / weights.sum())
         within = distances <= furthest
         radius = float(np.average(distances[within], weights=weights[within]))
-        reach = max(least_reach(centers, radius, terms), REACH_MARGIN * furthest) + 2 * error
+        reach = max(least_reach(centers, radius, parameters), REACH_MARGIN * furthest) + 2 * error
         labels = np.where(distances > reach, len(centers), labels)
     sums = np.zeros((len(centers) + (reach is not None), centers.shape[1] + 3))
     for column, power in ((COUNT, 0), (DISTANCE, 1), (COST, 2)):
@@ -63,14 +67,14 @@ def _measured(cells: Cells, terms: Terms, centers: Floats, error: float) -> Foun
     return Found(centers, reach, sums)
 
 
-def _sheltered(cells: Cells, terms: Terms, previous: Model | None) -> NDArray[np.bool_] | None:
+def _sheltered(cells: Cells, parameters: Parameters, previous: Model | None) -> NDArray[np.bool_] | None:
     """The rows of small clusters that have a centroid and are to keep it."""
-    if previous is None or previous.reach is None or not terms.outliers:
+    if previous is None or previous.reach is None or not parameters.outliers:
         return None
     labels, distances = Centroids(previous.centers).nearest(cells.centers)
     within = np.hypot(distances, cells.radii) <= 2 * previous.reach
     shares = np.bincount(labels, cells.weights * within, len(previous.ids)) / cells.weights.sum()
-    small = (shares >= SHELTERED_SHARE * terms.outliers) & (shares <= 2 * terms.outliers)
+    small = (shares >= SHELTERED_SHARE * parameters.outliers) & (shares <= 2 * parameters.outliers)
     apart = gaps(previous.centers) > SHELTERED_GAP * previous.radii
     sheltered: NDArray[np.bool_] = (small & apart)[labels] & within
     return sheltered

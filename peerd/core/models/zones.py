@@ -151,9 +151,11 @@ def _least_shares(model: Model) -> Floats:
 def _factors(model: Model) -> tuple[float, float]:
     """The lengths that a change of 1 in a radius and in a share count as."""
     radius = min(max(math.sqrt(len(model.ids) / FULL_RADIUS_FACTOR_K), LEAST_RADIUS_FACTOR), 1.0)
-    return radius, SHARE_FACTOR * model.epsilon / model.terms.tolerance
+    return radius, SHARE_FACTOR * model.epsilon / model.parameters.tolerance
 
 
 def _outlier_factor(model: Model) -> float:
     """The length that a change of 1 in the outliers' share counts as. Using up their headroom then counts as ε."""
-    return 0.0 if model.reach is None else model.epsilon / (OUTLIER_HEADROOM * model.terms.outliers - model.outliers)
+    return (
+        0.0 if model.reach is None else model.epsilon / (OUTLIER_HEADROOM * model.parameters.outliers - model.outliers)
+    )

@@ -154,12 +154,12 @@ class ThresholdMonitor(Monitor):
         """What this peer would have all watch if it were the root."""
         settings, in_force = self._context.settings, self._local.scale
         if settings.threshold is None:
-            return Watch(self.number, None, settings.terms.alpha)
+            return Watch(self.number, None, settings.parameters.alpha)
         scale: Point | None = settings.scale or ()
-        if settings.terms.standardize:
+        if settings.parameters.standardize:
             scale = tuple(divisors_of(in_force.present, settings.dim).tolist()) if in_force.measured else None
         reference = tuple(map(float, settings.reference or (0,) * settings.dim))
-        return Watch(self.number, Limit(settings.threshold, reference, scale), settings.terms.alpha)
+        return Watch(self.number, Limit(settings.threshold, reference, scale), settings.parameters.alpha)
 
     def _change_to(self, watch: Watch) -> None:
         before, after = self.watch.limit, watch.limit

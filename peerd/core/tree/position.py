@@ -14,7 +14,7 @@ from peerd.core.context import Context
 from peerd.core.events import NeighbourJoined, NeighbourLeft
 from peerd.core.tree.heartbeats import AutoHeartbeat
 from peerd.core.tree.links import Link, Links
-from peerd.model import Terms
+from peerd.model import Parameters
 from peerd.wire.messages import MAX_PEERS, MAX_POINTS, Census, Doubt, Member, Place
 
 GAP = 0.1  # Seconds. Without it, each of many peers that join at once would cost a message on every link.
@@ -65,8 +65,8 @@ class Position:
         return max(self.place.peers, self.depth + self.census.peers) if self.place else self.census.peers
 
     @property
-    def terms(self) -> Terms:
-        return self.place.terms if self.place else self._context.settings.terms
+    def parameters(self) -> Parameters:
+        return self.place.parameters if self.place else self._context.settings.parameters
 
     @property
     def idle(self) -> str | None:
@@ -128,7 +128,7 @@ class Position:
         self._changed(urgent=was_parent)
 
     def offer(self) -> Place:
-        return Place(self.path, self.peers, self.census.children, self.members, self.terms, self.idle)
+        return Place(self.path, self.peers, self.census.children, self.members, self.parameters, self.idle)
 
     def doubt_path(self) -> None:
         """Have each link from here to the root probed."""

@@ -84,7 +84,7 @@ class Timer:
         """None once more than `allowed` ticks are out of tolerance. Raises Outdone once `best` cannot be beaten."""
         self._restart()
         scenario, start, account = self._scenario, self._truth.start, self._meter.accounts[self._monitor]
-        score = Score(scenario, self._settings.terms.k)
+        score = Score(scenario, self._settings.parameters.k)
         model = shape = self._first
         rebuilds = 0
         for periods in itertools.count(1):
@@ -131,10 +131,10 @@ class Timer:
 
     def _rebuild(self, previous: Model | None, shape: Model | None, refine: int) -> Model | None:
         """The first model is built on the windows as they were filled, with time standing still."""
-        terms, settings = self._settings.terms, changed(self._settings, refine=refine)
+        parameters, settings = self._settings.parameters, changed(self._settings, refine=refine)
         plan = Plan(
             self._number,
-            terms,
+            parameters,
             as_scale(settings.scale),
             previous,
             points=previous.points if previous else len(self._truth.points(self._truth.start - 1)),

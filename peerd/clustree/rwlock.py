@@ -1,11 +1,11 @@
-"""Lets many threads into the tree together, or one alone. A thread that waits to be alone holds back newcomers."""
+"""A reader-writer lock: many threads share it, or one holds it alone. One that waits to be alone goes first."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Gate:
+class ReaderWriterLock:
     def __init__(self) -> None:
         self._entrance = threading.Lock()
         self._emptied = threading.Condition()
