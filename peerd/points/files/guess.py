@@ -51,7 +51,9 @@ def guess(head: str, rest: Lines, options: ReadOptions, more: bool = False) -> G
     named = replace(options, fields=()) if options.columns else options
     layout = find_layout(rows, named, options.separator, options.decimal, notes)
     headed = layout.named is not None or (layout.header_fits and layout.width > 1 and layout.separator != SPACES)
-    if len(parsed) * 2 >= len(filled) and not (headed or bracketed or options.columns or options.separator):
+    named_lines = sum(isinstance(value, dict) for _, value in parsed) if wanted.fields else 0  # As in a device's log.
+    is_table = headed or bracketed or options.columns or options.separator
+    if not is_table and (len(parsed) * 2 >= len(filled) or named_lines > 2):
         return _of_messages(head, rest, options, [value for _, value in parsed])
     if layout.named is None and not options.columns:
         _refuse_other_text(layout, wanted)

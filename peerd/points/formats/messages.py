@@ -27,6 +27,7 @@ _ONE_VALUE = Fault("one value is no whole point; set `hold` to join the fields o
 _MAX_KEYS = 512  # msgspec looks a key up by scanning the fields, which only pays while they are few.
 _lenient = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 100 else float(text)).decode
 _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|-?(nan)\b|inf\b', re.IGNORECASE)  # As printf writes them.
+_TOPIC = re.compile(r"[\w-]+/[\w/-]+ [^,;\t|]+$")
 _PAIR = re.compile(
     r"(?<![\w.])([^\W\d][\w.]*+)\s*+[:=]\s*+"
     r'("[^"]*"|(?:[^\s,;|]|,(?=\d))++'  # A comma before a digit is a part of the value,
@@ -69,6 +70,9 @@ def parse(line: str, schema: Schema) -> Message | None:
         return one_value(schema, name, payload, device)
     if device and numeric and name[:1].isalpha() and " " not in name:
         return Message(NO_FIELD) if schema.fields else Message({name: payload})
+    words = line.split()
+    if _TOPIC.match(line) and not schema.named(words) and all(number(word) is None for word in words):
+        return Message(NO_FIELD)  # As in `tele/plug/LWT Online`.
     return None
 
 

@@ -71,6 +71,8 @@ class Table:
     @cached_property
     def _dtype(self) -> Any:
         """The fields come first and in order. Of any other cell one letter is kept, so that all cells are counted."""
+        if all(self.columns.get(column) == column for column in range(self.width)):
+            return np.dtype([("fields", float, (self.width,))])  # With hundreds of columns, this saves a tenth.
         slots = {column: index for index, column in self.columns.items()}
         others = iter(range(len(slots), self.width))
         layout: Any = {

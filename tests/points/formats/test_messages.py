@@ -55,6 +55,12 @@ def test_other_measurements_and_topics_are_no_fault_of_a_field(tmp_path):
     assert "set `hold`" in reasons(streamed("a/x 1\n")[2])[0]
 
 
+@pytest.mark.parametrize("noise", ["tele/plug/LWT Online\n", "load 4096 len 12\n"])
+def test_records_are_found_among_many_other_lines(tmp_path, noise):
+    text = (noise * 5 + 'tele/hall/SENSOR {"x":1,"y":2}\n') * 3
+    assert filed(tmp_path / "log", text)[0] == streamed(text)[0] == [[1, 2]] * 3
+
+
 def test_fluent_events_in_msgpack(tmp_path):
     time = msgpack.ExtType(0, (1_772_359_100).to_bytes(4) + bytes(4))
     data = b"".join(map(msgpack.packb, [[time, {"x": 1, "y": 2}], [[time, {}], {"x": 3, "y": 4}]]))
