@@ -51,12 +51,17 @@ def guess(head: str, rest: Lines, options: ReadOptions, more: bool = False) -> G
     named = replace(options, fields=()) if options.columns else options
     layout = find_layout(rows, named, options.separator, options.decimal, notes)
     headed = layout.named is not None or (layout.header_fits and layout.width > 1 and layout.separator != SPACES)
+    if layout.header is not None and isinstance(dict(parsed).get(rows[layout.header].strip()), dict):
+        headed = False  # Line protocol whose measurement is named as the field can pass for a header.
     named_lines = sum(isinstance(value, dict) for _, value in parsed) if wanted.fields else 0  # As in a device's log.
     is_table = headed or bracketed or options.columns or options.separator
-    if not is_table and (len(parsed) * 2 >= len(filled) or named_lines > 2):
+    mostly = parsed and len(parsed) * 2 >= sum(not line.startswith("#") for line in filled)
+    if not is_table and (mostly or named_lines > 2):
         return _of_messages(head, rest, options, [value for _, value in parsed])
     if layout.named is None and not options.columns:
         _refuse_other_text(layout, wanted)
+    if not layout.score and filled[0].startswith("{"):
+        raise InputError(f"its first line is {messages.NOT_JSON}")
     if not layout.score and (layout.named is None or (more and len(rows) < FEW_LINES and not options.vector_field)):
         raise InputError("no numbers were found in its first lines")
     if layout.names and not any(name and number(name) is None for name in layout.names):
@@ -71,7 +76,8 @@ def _of_messages(head: str, rest: Lines, options: ReadOptions, values: list[obje
         raise InputError("its records have keys, not column positions; pick them with --fields")
     records = [record for value in values for each in unwrap(value) for record in _objects(each)]
     keys = pick_keys(options, records)
-    return Guess(TextReader(replace(options, fields=keys), rest), head, options.fields or keys, [])
+    notes = [f"the keys {listing(keys)} were taken for the fields"] if options.fields not in ((), keys) else []
+    return Guess(TextReader(replace(options, fields=keys), rest), head, options.fields or keys, notes)
 
 
 def _objects(value: object) -> list[dict[object, object]]:

@@ -20,7 +20,7 @@ LONG_FORM = re.compile(r"\b_value\W+_field\b|\b_field\W+_value\b")
 def header(line: str, schema: Schema, table: Table, opening: bool) -> Table | Fault | None:
     """For a line that names fields, the table under it, or why its rows are of no use.
 
-    A line that also has numbers is a header only if nothing has been read before it.
+    A line that also has numbers is a header only if they are whole, as years are, and nothing was read before it.
     """
     if LONG_FORM.search(line):
         return ONE_FIELD_A_ROW
@@ -35,8 +35,9 @@ def header(line: str, schema: Schema, table: Table, opening: bool) -> Table | Fa
     lacking = next((index for index in range(count) if index not in columns), None)
     if not schema.named(names) or all(number(name) is not None for name in names):
         return None
-    numbers = any(number(name) is not None for at, name in enumerate(names) if at not in columns.values())
-    if numbers and names != table.names and not (opening and lacking is None):
+    numbers = [name for at, name in enumerate(names) if number(name) is not None and at not in columns.values()]
+    may_open = opening and lacking is None and separator != SPACES and all(map(str.isdecimal, numbers))
+    if numbers and names != table.names and not may_open:
         return NAMES_IN_ROWS
     if twice := [schema.names.wanted[index] for index, column in columns.items() if column == TWICE]:
         return Fault("is in the header twice", twice[0])

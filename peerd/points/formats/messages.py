@@ -29,7 +29,7 @@ _lenient = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 100 
 _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|-?(nan)\b|inf\b', re.IGNORECASE)  # As printf writes them.
 _TOPIC = re.compile(r"[\w-]+/[\w/-]+ [^,;\t|]+$")
 _PAIR = re.compile(
-    r"(?<![\w.])([^\W\d][\w.]*+)\s*+[:=]\s*+"
+    r"(?<![\w.])([^\W\d][\w.]*+)(?: ?[(\[][^)\]]{1,8}[)\]])?\s*+[:=]\s*+"  # The name may have a unit in brackets.
     r'("[^"]*"|(?:[^\s,;|]|,(?=\d))++'  # A comma before a digit is a part of the value,
     r"(?: [^\s\d,;|:=-]{1,6}+(?![^\s,;|]|\s*[:=]))?)"  # and so is a short word that is not the next name: a unit.
 )
@@ -55,14 +55,17 @@ def parse(line: str, schema: Schema) -> Message | None:
         return Message({"topic": topic.strip()} | value)
     with suppress(LineFormatError, ValueError):
         if "=" in line and (point := parse_line(line)) and "=" not in point["measurement"]:
-            return _known(schema, point["tags"] | {point["measurement"]: point["fields"]}, point["time"])
+            return _measurement(schema, line, **point)
     if brace:
         return None
     pairs = _PAIR.findall(line) if ":" in line or "=" in line else []
-    if schema.named(name for name, _ in pairs) or (pairs and not schema.fields and _PAIR.match(line)):
+    opens_with_pair = pairs and pairs[0][1].lstrip("-")[:1].isdecimal() and _PAIR.match(line)
+    if schema.named(name for name, _ in pairs) or (opens_with_pair and not schema.fields):
         named: dict[str, Any] = {name: value.strip('"') for name, value in pairs}
         twice = schema.named(named) < sum(schema.named([name]) for name, _ in pairs)
         return Message(Fault("a field is named twice on the line") if twice else named)
+    if opens_with_pair:
+        return Message(NO_FIELD)
     topic, _, payload = line.replace("\t", " ").rpartition(" ")
     device, _, name = topic.removesuffix("/state").rpartition("/")
     numeric = number(payload) is not None
@@ -83,11 +86,15 @@ def one_value(schema: Schema, name: str, value: object, device: str) -> Message:
     return Message({"topic": device, name: value}, device if schema.hold else None)
 
 
-def _known(schema: Schema, record: dict[str, Any], time: int | None) -> Message:
+def _measurement(
+    schema: Schema, line: str, measurement: str, tags: dict[str, str], fields: dict[str, Any], time: int | None
+) -> Message:
     """Telegraf sends all its measurements down one stream, and those of other inputs are no fault of a field."""
-    measurement, fields = next(reversed(record.items()))
-    names = [measurement, *record, *fields, *(f"{measurement}.{name}" for name in fields)]
-    return Message(record if not schema.fields or schema.named(names) else NO_FIELD, time=time)
+    if not schema.fields:  # They will be picked in order, which the library does not keep.
+        fields = dict(sorted(fields.items(), key=lambda item: max(line.find(f"{mark}{item[0]}=") for mark in " ,")))
+    elif not schema.named([measurement, *tags, *fields, *(f"{measurement}.{name}" for name in fields)]):
+        return Message(NO_FIELD)
+    return Message(tags | {measurement: fields}, time=time)
 
 
 def parse_json(line: str) -> object:

@@ -150,7 +150,7 @@ def test_names_survive_above_any_amount_of_punctuation(saved, name, encoding):
 
 def test_keys_stand_for_unnamed_fields_on_every_line(saved):
     file = saved('{"a":1.5,"b":2}\n' * 20 + '{"a":"3.5","b":4}\n', fields=("x0", "x1"))
-    assert (file.read()[-1].tolist(), file.report()) == ([3.5, 4], [])
+    assert (file.read()[-1].tolist(), file.notes) == ([3.5, 4], ["the keys a, b were taken for the fields"])
 
 
 def test_a_stray_quote_costs_one_row(saved):

@@ -21,6 +21,8 @@ SHAPES = {
     "line protocol": 'my\\ room,host=a\\,b temp={},humidity={},n=3i,note="temp=1, humidity=2" 1772359200000000000\n',
     "topic, then JSON": 'home/living room {{"battery":90,"temp":{},"humidity":{}}}\n',
     "labelled": "10:00:01 -> Temp: {} °C  Heat index: 30  Humidity: {}%\n",
+    "units in names": "Temp (C): {}, Humidity [%]: {}\n",
+    "measurement as a field": "temp,room=a value={},humidity={}\n",
     "logfmt": 'level=info temp={} humidity={} msg="all well"\n',
     "serial plotter": "temp:{},humidity:{}\n",
 }
@@ -45,6 +47,8 @@ def test_a_name_is_a_key_then_a_path_then_a_key_at_any_depth():
 def test_nested_numbers_become_the_fields_where_none_are_named(tmp_path):
     points, _, file = filed(tmp_path / "log", SHAPES["Tasmota"].format(1, 2), ())
     assert (file.fields, points) == (("AM2301.Temp", "AM2301.Humidity"), [[1, 2]])
+    points, _, file = filed(tmp_path / "log", "m b=1,ab=2,a=3 1772359200\n", ())
+    assert (file.fields, points) == (("m.b", "m.ab", "m.a"), [[1, 2, 3]])
 
 
 def test_other_measurements_and_topics_are_no_fault_of_a_field(tmp_path):
@@ -77,7 +81,8 @@ def test_fluent_events_in_msgpack(tmp_path):
         (",_time,_value,_field\n,10:00,21.3,temp\n,10:00,55.2,humidity\n", "one field a row"),
         ("H 55.2 T 21.3\n" * 3, "may be no table"),
         ("H,55.2,T,21.3\n" * 3, "may be no table"),
-        ("H: 55.2 T: 21.3\n" * 3, "may be no table"),
+        ("H: 55.2 T: 21.3\n" * 3, "none of the peer's fields"),
+        ("{'temp': 21.3}\n" * 3, "not valid JSON"),
         ("10:00 read 55.2 and 21.3 today\n" * 3, "may be no table"),
     ],
 )
@@ -85,7 +90,8 @@ def test_fluent_events_in_msgpack(tmp_path):
 def test_text_that_is_no_table_is_never_read_by_position(tmp_path, text, words, fields):
     with pytest.raises(InputError, match=words):
         filed(tmp_path / "log", text, fields)
-    assert streamed(text, fields)[0] == []
+    points, _, receipt = streamed(text, fields)
+    assert (points, receipt["rejected"] >= 2) == ([], True)
 
 
 @pytest.mark.parametrize("count", [1, 20])
