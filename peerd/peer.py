@@ -202,9 +202,8 @@ class Peer:
         microclusters = Microclusterer(np.array(settings.divisors), config.half_life) if config.microclusters else None
         if microclusters:
             stack.callback(microclusters.close)
-        checkpoints = (
-            Checkpoints(config.state_dir, settings, microclusters, config.bounds) if config.state_dir else None
-        )
+        intake = Intake(config.point_schema(), config.window, config.max_age)
+        checkpoints = Checkpoints(config.state_dir, settings, microclusters, intake) if config.state_dir else None
         if checkpoints:
             checkpoints.open()
             stack.callback(checkpoints.close)
@@ -222,7 +221,6 @@ class Peer:
         driver = Driver(node, keys, config.seeds, publish)
         stack.callback(driver.stop)
         addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)
-        intake = Intake(config.point_schema(), config.window, config.max_age)
         return Service(settings, intake, driver, events, history, microclusters, checkpoints, addresses)
 
     async def _open_doors(self, service: Service, token: str | None, stack: AsyncExitStack) -> None:
@@ -241,7 +239,7 @@ class Peer:
             guard = Guard(token, Address.parse(config.http), config.allow_hosts)
             await stack.enter_async_context(serve_http(service, listener, guard))
         if config.mqtt:
-            service.mqtt = Mqtt(config.mqtt, service.schema, take, {})
+            service.mqtt = Mqtt(config.mqtt, service.schema, take, service.intake.seen)
             stack.push_async_callback(service.mqtt.close)
             own = identity(config.state_dir, (config.cluster, service.settings.name, service.addresses))
             await service.mqtt.start(own, config.mqtt_password_file, config.mqtt_ca_file)

@@ -6,6 +6,7 @@ from typing import Any
 
 from peerd.core.questions.question import Question
 from peerd.numerics import Floats, Rows
+from peerd.numerics.sources import Report, Source
 from peerd.wire.messages import Message
 
 
@@ -19,6 +20,8 @@ class Points:
     """Accepted points, (n, dim), in the user's units. The node copies them."""
 
     rows: Rows
+    labels: Sequence[str | None] | None = None  # One for each row.
+    reports: Sequence[Report] = ()  # Of the labelled records that made no point.
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +93,8 @@ class Restore:
     ages: Sequence[tuple[int, float]]
     monitors: Mapping[str, Any]  # What each monitor saved, by its name.
     dropped: int = 0  # Saved rows that are not among `rows`.
+    labels: Sequence[str | None] = ()  # One for each row, or none at all.
+    sources: Sequence[Source] = ()  # Each `last_heard` counts from now.
 
 
 @dataclass(frozen=True, slots=True)

@@ -112,9 +112,11 @@ class Node:
     def _route(self, event: inputs.Input) -> None:
         context, links = self._context, self.tree.links
         match event:
-            case inputs.Points(rows):
+            case inputs.Points(rows, labels, reports):
+                if reports:
+                    self.window.sources.report(reports, context.now)
                 if len(rows):
-                    self.window.add(rows, context.now)
+                    self.window.add(rows, context.now, labels)
                     self._pulse.beat(context.now)
                     links.count_points(len(rows))
                     self._window_changed()
@@ -177,8 +179,9 @@ class Node:
     def _restore(self, saved: inputs.Restore) -> None:
         now, rows = self._context.now, saved.rows
         for count, age in saved.ages:
-            self.window.add(rows[:count], now - age)
+            self.window.add(rows[:count], now - age, saved.labels[self.window.end : self.window.end + count])
             self._pulse.last, rows = now - max(age, 0), rows[count:]
+        self.window.sources.restore(saved.sources, now)
         self.window.expire(now)
         self._window_changed()
         for monitor in self.monitors:

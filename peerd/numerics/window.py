@@ -6,11 +6,13 @@ at position p lives in row `p % capacity` of the ring. The ring is float32 for a
 
 import math
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
 from peerd import limits
 from peerd.numerics import Floats, Rows
+from peerd.numerics.sources import Sources
 
 
 class Window:
@@ -22,6 +24,7 @@ class Window:
         narrow = capacity * dim <= limits.MAX_FLOAT32_VALUES
         # The system commits its pages only as they are written.
         self.ring: Rows = np.zeros((capacity, self.dim), np.float32 if narrow else np.float64)
+        self.sources = Sources(capacity)
         self._max_age = max_age
         # Runs of points that leave together: (position after the last, first arrival, last arrival).
         self._runs: deque[tuple[int, float, float]] = deque()
@@ -29,13 +32,14 @@ class Window:
     def __len__(self) -> int:
         return self.end - self.start
 
-    def add(self, rows: Rows, now: float) -> None:
+    def add(self, rows: Rows, now: float, labels: Sequence[str | None] | None = None) -> None:
         count, rows = len(rows), rows[-self.capacity :]
         if rows.itemsize > self.ring.itemsize and not np.array_equal(rows, rows.astype(np.float32)):
             self._widen()
         self.end += count
         self.start = max(self.start, self.end - self.capacity)
-        for span in self.spans(self.end - len(rows), self.end):
+        self.sources.write(spans := self.spans(self.end - len(rows), self.end), labels, now)
+        for span in spans:
             size = span.stop - span.start
             self.ring[span], rows = rows[:size], rows[size:]
 

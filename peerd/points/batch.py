@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peerd.numerics import Floats, Rows
+from peerd.numerics.sources import Report
 from peerd.points.schema import Schema
 
 
@@ -62,6 +63,13 @@ class Batch:
 
     def point_labels(self) -> Sequence[str | None] | None:
         return self.labels and list(compress(self.labels, self.mask().tolist()))
+
+    def reports(self) -> list[Report]:
+        """Of the records that have a label and made no point."""
+        if not (labels := self.labels):
+            return []
+        fates = [(False, None, self.held), *((True, fault.field, places) for fault, places in self.rejects.items())]
+        return [Report(label, bad, name) for bad, name, places in fates for at in places if (label := labels[at])]
 
     def rejected_by_field(self) -> Counter[str]:
         return Counter(fault.field for fault, places in self.rejects.items() if fault.field for _ in places)

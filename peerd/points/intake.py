@@ -2,10 +2,11 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
+import msgspec
 import numpy as np
-from msgspec import Struct
 
 from peerd import limits
 from peerd.points.batch import Batch, Fault
@@ -35,11 +36,12 @@ class Timeline:
         return self.minima[0][1] if self.count >= self._window else -math.inf
 
 
-class IntakeState(Struct):
+class IntakeState(msgspec.Struct):
     """What a checkpoint keeps of an intake."""
 
-    minima: list[tuple[int, int]]
-    devices: dict[str, Device]
+    minima: list[tuple[int, int]] = []
+    devices: dict[str, Device] = {}
+    seen: dict[str, int] = {}
 
 
 class Intake:
@@ -47,6 +49,7 @@ class Intake:
 
     def __init__(self, schema: Schema, window: int | None = None, max_age: float | None = None) -> None:
         self.schema = schema
+        self.seen: dict[str, int] = {}  # Checksums of the latest MQTT messages, which must outlast a restart too.
         self._max_age = max_age or math.inf
         self._timeline = Timeline(window) if window and schema.time_field else None
         self._holder = Holder(schema.dim, schema.hold or 0)
@@ -61,15 +64,21 @@ class Intake:
             self._timeline.add(now, len(batch.points))
         return batch
 
-    def state(self) -> IntakeState:
-        """It shares parts with the intake, so encode it before the next batch."""
-        return IntakeState(list(self._timeline.minima if self._timeline else ()), self._holder.devices)
+    def encode(self) -> bytes:
+        minima = list(self._timeline.minima if self._timeline else ())
+        return msgspec.msgpack.encode(IntakeState(minima, self._holder.devices, self.seen))
 
-    def restore(self, state: IntakeState) -> None:
+    def restore(self, state: IntakeState, arrivals: Sequence[tuple[int, float]]) -> None:
+        """`arrivals` are (points, Unix time) for the restored window. They stand in if it was saved with no times."""
+        self.seen.update(state.seen)
         self._holder.devices.update(state.devices if self.schema.hold else {})
-        for position, time in state.minima:
-            if self._timeline:
-                self._timeline.add(time, position - self._timeline.count)
+        if timeline := self._timeline:
+            gone = state.minima[-1][0] - sum(count for count, _ in arrivals) if state.minima else 0
+            for position, time in state.minima:
+                if position > gone:
+                    timeline.add(time, position - gone - timeline.count)
+            for count, arrival in () if state.minima else arrivals:
+                timeline.add(arrival, count)
 
     def _one_by_one(self, batch: Batch, now: float) -> Batch:
         """Each record may change what the next one meets, so that the cuts between batches change nothing."""

@@ -74,10 +74,10 @@ class Service:
         """Every record enters here. Returns what became of them; the points are in the window by then."""
         self.driver.check_running()
         batch = self.intake.admit(batch, time.time())
-        if len(batch.points):
-            self.driver.give(Points(batch.points))
-            if self.microclusters:
-                self.microclusters.put(batch.points, stream)
+        if len(batch.points) or batch.labels:
+            self.driver.give(Points(batch.points, batch.point_labels(), batch.reports()))
+        if len(batch.points) and self.microclusters:
+            self.microclusters.put(batch.points, stream)
         self.driver.check_running()
         self.accepted += len(batch.points)
         self.held += len(batch.held)

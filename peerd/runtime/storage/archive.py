@@ -6,8 +6,8 @@ It has its own version and fields, so that the protocol between peers can change
 import io
 import time
 import zipfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,9 +22,13 @@ from peerd.core.settings import Settings
 from peerd.errors import PeerdError
 from peerd.model import Count, Positive
 from peerd.numerics import Floats
+from peerd.numerics.sources import Source
+from peerd.numerics.window import Window
+from peerd.points.intake import IntakeState
 
 FORMAT = 2
 HEADER, WINDOW, TREE = "header.json", "window.f64", "microclusters/"
+CODES, SOURCES, INTAKE = "labels.i32", "labels.json", "intake.msgpack"
 
 
 class Mismatch(PeerdError):
@@ -39,6 +43,7 @@ class Contents:
     pieces: Sequence[Floats]
     ages: list[tuple[int, float]]
     monitors: dict[str, Any]
+    extras: Mapping[str, bytes] = field(default_factory=dict)  # Further members, by name.
 
 
 class Versioned(Struct):
@@ -84,19 +89,22 @@ def write(file: BinaryIO, settings: Settings, contents: Contents, tree: Arrays) 
         archive.writestr(zipfile.ZipInfo(HEADER), msgspec.json.encode(header, enc_hook=float))
         with archive.open(zipfile.ZipInfo(WINDOW), "w", force_zip64=True) as member:
             member.writelines(piece.astype("<f8", copy=False).tobytes() for piece in contents.pieces)
+        for name, data in contents.extras.items():
+            archive.writestr(zipfile.ZipInfo(name), data)
         for name, array in tree.items():
             with archive.open(zipfile.ZipInfo(f"{TREE}{name}.npy"), "w") as member:
                 np.save(member, array, allow_pickle=False)
 
 
-def read(file: BinaryIO, settings: Settings) -> tuple[Restore, Arrays]:
-    """What the node takes, with the time since the save added to its ages, and the micro-cluster tree's arrays."""
+def read(file: BinaryIO, settings: Settings) -> tuple[Restore, Arrays, IntakeState]:
+    """What the node takes, with the time since the save added to its ages, the tree's arrays, and the intake."""
     with zipfile.ZipFile(file) as archive:
         header, scale = _header(archive.read(HEADER), settings)
         points = sum(count for count, _ in header.ages)
         rows = np.frombuffer(archive.read(WINDOW), "<f8").reshape(points, settings.dim)
         names = [name for name in archive.namelist() if name.startswith(TREE)]
         tree = {Path(name).stem: np.load(io.BytesIO(archive.read(name)), allow_pickle=False) for name in names}
+        extras = {name: archive.read(name) for name in (CODES, SOURCES, INTAKE) if name in archive.namelist()}
     if scale is not None:
         rows, tree = rows * scale, tree and {"scale": scale, **tree}
     downtime = max(time.time() - header.saved_at, 0)
@@ -106,7 +114,30 @@ def read(file: BinaryIO, settings: Settings) -> tuple[Restore, Arrays]:
         if kind.name in header.monitors:
             monitors[kind.name] = msgspec.convert(header.monitors[kind.name], kind.saves)
             kind.check_saved(monitors[kind.name], settings.dim)
-    return Restore(rows, ages, monitors), tree
+    labels, sources = _read_labels(extras, points, downtime) if SOURCES in extras else ([], [])
+    intake = msgspec.msgpack.decode(extras[INTAKE], type=IntakeState) if INTAKE in extras else IntakeState()
+    return Restore(rows, ages, monitors, labels=labels, sources=sources), tree, intake
+
+
+class Labels(Struct):
+    clock: float  # The time of the save, on the clock that each `last_heard` is on.
+    sources: list[Source | None]  # By code.
+
+
+def label_members(window: Window, now: float) -> dict[str, bytes]:
+    if not window.sources:
+        return {}
+    codes = np.concatenate([window.sources.codes[span] for span in window.spans(window.start, window.end)])
+    return {CODES: codes.astype("<i4").tobytes(), SOURCES: msgspec.json.encode(Labels(now, window.sources.by_code))}
+
+
+def _read_labels(members: dict[str, bytes], points: int, downtime: float) -> tuple[list[str | None], list[Source]]:
+    saved = msgspec.json.decode(members[SOURCES], type=Labels)
+    texts = [source.label if source else None for source in saved.sources]
+    sources = list(filter(None, saved.sources))
+    for source in sources:
+        source.last_heard -= saved.clock + downtime
+    return [texts[code] for code in np.frombuffer(members[CODES], "<i4").reshape(points).tolist()], sources
 
 
 def _header(text: bytes, settings: Settings) -> tuple[Header, Floats | None]:

@@ -9,7 +9,6 @@ import itertools
 import os
 import time
 from collections import deque
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -26,6 +25,7 @@ from peerd.core.settings import Settings
 from peerd.errors import PeerdError
 from peerd.numerics import Floats
 from peerd.numerics.window import Window
+from peerd.points.intake import Intake
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters.clusterer import Microclusterer
 from peerd.runtime.storage import archive
@@ -43,7 +43,7 @@ class Checkpoints:
         directory: Path,
         settings: Settings,
         microclusters: Microclusterer | None,
-        bounds: Mapping[str, tuple[float, float]],
+        intake: Intake,
     ) -> None:
         from filelock import FileLock  # A peer that keeps no state starts sooner without it.
 
@@ -52,9 +52,9 @@ class Checkpoints:
         self.failures = 0
         self.failure: str | None = None  # Why the latest attempt failed, if it did.
         self._settings = settings
-        self._bounds = (
-            {} if settings.normalize else bounds
-        )  # They apply to points as they came, and not to unit vectors.
+        self._intake = intake
+        # Bounds apply to points as they came, and not to unit vectors.
+        self._bounds = {} if settings.normalize else intake.schema.bounds
         self._lock = FileLock(directory / "lock", blocking=False, thread_local=False)
         self._saved: object = None
         self._microclusters = microclusters
@@ -111,10 +111,12 @@ class Checkpoints:
         """It does not wait for the compiler. Points that do are saved beside the tree."""
         tree = self._microclusters
         settled = tree is None or await tree.flush(TREE_SECONDS if tree.ready else 0)
-        if _mark(node) != self._saved:
+        if (_mark(node), self._intake.encode()) != self._saved:
             pieces = await copy_window(node.window)
-            mark = _mark(node)
-            contents = archive.Contents(time.time(), pieces, node.window.ages(time.monotonic()), node.save())
+            now, intake = time.monotonic(), self._intake.encode()
+            mark = _mark(node), intake
+            extras = archive.label_members(node.window, now) | {archive.INTAKE: intake}
+            contents = archive.Contents(time.time(), pieces, node.window.ages(now), node.save(), extras)
             try:
                 await in_thread(partial(self._write, contents))
             except OSError as error:
@@ -148,13 +150,15 @@ class Checkpoints:
             os.close(directory)
 
     def _read(self, file: BinaryIO) -> Restore:
-        restore, tree = archive.read(file, self._settings)
+        restore, tree, intake = archive.read(file, self._settings)
         if self._microclusters is None:
             self._unused_tree = tree
         elif tree:
             self._microclusters.rescale(tree["scale"])  # The scale in force is known only once the models are restored.
             self._microclusters.restore(tree)
-        return self._within_bounds(restore)
+        restore = self._within_bounds(restore)
+        self._intake.restore(intake, [(count, time.time() - age) for count, age in restore.ages])
+        return restore
 
     def _within_bounds(self, saved: Restore) -> Restore:
         """Without the points that today's bounds would have rejected."""
@@ -168,7 +172,8 @@ class Checkpoints:
         runs = np.split(valid, np.cumsum([count for count, _ in saved.ages])[:-1])
         ages = [(int(run.sum()), age) for run, (_, age) in zip(runs, saved.ages, strict=True) if run.any()]
         log.warning("%d points of the checkpoint are outside the bounds, and are left out", (~valid).sum())
-        return replace(saved, rows=saved.rows[valid], ages=ages, dropped=int((~valid).sum()))
+        labels = list(itertools.compress(saved.labels, valid))
+        return replace(saved, rows=saved.rows[valid], ages=ages, labels=labels, dropped=int((~valid).sum()))
 
 
 async def copy_window(window: Window) -> list[Floats]:
@@ -195,4 +200,4 @@ async def copy_window(window: Window) -> list[Floats]:
 
 
 def _mark(node: Node) -> object:
-    return node.window.start, node.window.end, node.save()
+    return node.window.start, node.window.end, node.window.sources.changes, node.save()

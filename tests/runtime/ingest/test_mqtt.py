@@ -8,6 +8,7 @@ import json
 import shutil
 import socket
 import subprocess
+import threading
 from contextlib import suppress
 
 import pytest
@@ -109,6 +110,25 @@ async def test_a_restart_of_the_broker_loses_nothing_and_repeats_no_retained_mes
     await until(lambda: counts(peer)["accepted"] >= 401)
     assert (await peer.rebuild())["mean"]["center"] == pytest.approx([200, 1])
     assert not any("MQTT broker" in hint for hint in peer.status()["hints"])
+
+
+@needs_mosquitto
+def test_a_clean_restart_in_mid_stream_counts_each_reading_once(broker, launch, tmp_path):
+    broker.start().publish(("s/kept", {"x": 0, "y": 1}), retain=True)
+    settings = {"fields": "x,y", "k": 0, "window": 9000, "state_dir": tmp_path / "state", "hold": "1h"}
+    peer = launch(**settings, mqtt=f"mqtt://{broker.address}/s/{{label}}")
+    wait_for(lambda: counts(peer)["accepted"])
+    broker.publish(("s/half", {"x": 4000}))
+    sender = threading.Thread(target=broker.publish, args=readings(1, 4000))
+    sender.start()
+    wait_for(lambda: counts(peer)["accepted"] > 100)
+    assert peer.stop() == 0
+    sender.join()
+    broker.publish(("s/half", {"y": 1}))
+    peer = launch(**settings, mqtt=f"mqtt://{broker.address}/s/{{label}}")
+    wait_for(lambda: peer.status()["window"]["points"] >= 4001)
+    assert peer.post("/rebuild")["mean"]["center"] == pytest.approx([2000, 1])
+    assert peer.status()["window"]["points"] == 4001
 
 
 @needs_mosquitto
