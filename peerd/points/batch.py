@@ -48,7 +48,7 @@ class Batch:
 
     @property
     def rejected(self) -> int:
-        return sum(map(len, self.rejects.values()))
+        return sum(map(len, self.rejects.values())) if self.rejects else 0
 
     @property
     def records(self) -> int:

@@ -30,7 +30,7 @@ EXT32 = 0xC9
 
 _SLICE_BYTES = 1 << 15  # Of short values, which the framer gets in one step.
 _SLICE_VALUES = 512  # Between two chances for the caller to do something else.
-_SCREEN_BYTES = 1 << 20  # Of a long batch in one step.
+_SCREEN_BYTES = 1 << 19  # Of a long batch in one step. At twice this, glibc pages each copy in afresh.
 _BLOCK_BYTES = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS  # Every connection may hold so much.
 _FRAME_BYTES = 1 << 22  # Of the batches that `pack` makes.
 # By first byte: the size of the length that follows it, for bin, ext, str, array and map.

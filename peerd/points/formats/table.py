@@ -46,11 +46,12 @@ class Table:
     def rows(self, lines: list[str], text: str) -> Rows:
         """The leading lines that have a plain number for each field. They were cut from `text`."""
         dim, commas = len(self.columns), self.marks.startswith(",")
+        text = "\n".join(lines) if commas or '"' in text else text  # The whole would be searched for each run.
         undecided = self.separator == ";" and not self.marks and "." in text
         if undecided or (commas and self.separator == ",") or ('"' in text and ' "' in text):
             return np.empty((0, dim))
         if commas:
-            lines = "\n".join(lines).replace(".", "_").replace(",", ".").split("\n")
+            lines = text.replace(".", "_").replace(",", ".").split("\n")
         if '"' in text or "\0" in text:  # A line with an open quote or a torn end needs a closer look.
             lines = list(takewhile(lambda line: not (line.count('"') % 2 or "\0" in line), lines))
         cells = np.empty(0, self._dtype)

@@ -40,7 +40,7 @@ class Upload:
     async def chunks(self) -> AsyncIterator[bytes]:
         """Some may be empty, which gives the caller a chance to pause."""
         try:
-            content = self._request.content.iter_any()
+            content = self._received()
             async for chunk in self._unzipped(content) if self._encoding in _ZIPPED else content:
                 self.size += len(chunk)
                 yield chunk
@@ -48,6 +48,11 @@ class Upload:
             raise DamagedBodyError(_CUT_SHORT) from None
         except zlib.error:
             raise DamagedBodyError(f"the body is damaged, or is not {self._encoding} as its headers say") from None
+
+    async def _received(self) -> AsyncIterator[bytes]:
+        """As they came. `iter_any` would copy them into larger ones."""
+        while not self._request.content.at_eof():
+            yield (await self._request.content.readchunk())[0]
 
     async def _unzipped(self, content: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         member = None

@@ -151,7 +151,7 @@ class Session:
         await _wait([self._gone] if connected else [], _STOP_SECONDS)
 
     async def _take_messages(self) -> None:
-        with suppress(PeerdError):  # The peer has stopped.
+        try:
             while item := await self._inbox.get():
                 connection, message = item
                 for _ in self._batches(message):
@@ -159,6 +159,11 @@ class Session:
                 if connection == self._connection:
                     self._client.ack(message.mid, message.qos)
                 self._room.release()
+        except PeerdError:
+            pass  # The peer has stopped.
+        except Exception:
+            log.exception("a fault in peerd stopped it from taking MQTT messages")
+            self._report("is no longer read, because of a fault in peerd; restart the peer")
 
     def _batches(self, message: "MQTTMessage") -> Iterator[Batch]:
         """A retained message comes again with each subscription, and any other if its acknowledgement was lost."""
