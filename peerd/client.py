@@ -26,11 +26,15 @@ from peerd.runtime.address import HTTP_PORT, INGEST_PORT, LOOPBACK, UNIX, Addres
 from peerd.runtime.tokens import check_token, read_token
 
 if TYPE_CHECKING:
+    from peerd.core.drift.baseline import Document
+    from peerd.core.drift.view import Drift
     from peerd.core.models.view import KMeansStatus, MeanStatus
     from peerd.core.monitors.threshold import ThresholdStatus
     from peerd.runtime.status import (
+        ExampleList,
         NetworkClusters,
         Prediction,
+        SiteList,
         Status,
         Tree,
     )
@@ -71,7 +75,7 @@ class Client:
     def send(self, points: Any, labels: Any = None) -> Receipt:
         """Send what `Peer.add` takes. The receipt is for these points alone, now in the peer's window."""
         if self._ingest is None:
-            schema = self._schema()
+            schema = self.schema()
             return cast(Receipt, self._request("POST", "/points", pack(arrays.read(schema, points, labels), schema)))
         with self._sending:
             if self._sender is None or self._sender.stale():
@@ -111,21 +115,52 @@ class Client:
 
     def clusters(self, k: int | None = None, horizon: float | None = None) -> "NetworkClusters":
         """The whole network's micro-clusters in k groups: all of them, faded, or the last `horizon` seconds'."""
-        query = urlencode({name: value for name, value in (("k", k), ("horizon", horizon)) if value is not None})
-        return cast("NetworkClusters", self._request("GET", f"/clusters?{query}", patience=limits.WAVE_SECONDS))
+        return cast("NetworkClusters", self._ask("/clusters", k=k, horizon=horizon))
 
-    def predict(self, points: Any) -> "Prediction":
+    def predict(self, points: Any, model: str = "live") -> "Prediction":
         """The id of each point's nearest centroid and its distance, or None for a bad point. Nothing is kept."""
-        schema = self._schema().for_questions
-        return cast("Prediction", self._request("POST", "/predict", pack(arrays.read(schema, points), schema)))
+        schema, path = self.schema().for_questions, f"/predict?{urlencode({'model': model})}"
+        return cast("Prediction", self._request("POST", path, pack(arrays.read(schema, points), schema)))
+
+    def set_baseline(self, baseline: "Document | None" = None) -> "Drift":
+        """Put a baseline in force everywhere: the one given, or else one of the network's present windows."""
+        from peerd.core.drift.baseline import Baseline  # Here, since it would slow the start of `peerd feed`.
+
+        body = None if baseline is None else iter([Baseline.of(baseline).document()])
+        return cast("Drift", self._request("POST", "/baseline", body, patience=limits.WAVE_SECONDS))
+
+    def draft_baseline(self) -> dict[str, Any]:
+        """A baseline of the network's present windows, which is not put in force."""
+        return cast(dict[str, Any], self._request("POST", "/baseline/draft", patience=limits.WAVE_SECONDS))
+
+    def baseline(self) -> dict[str, Any]:
+        return cast(dict[str, Any], self._request("GET", "/baseline"))
+
+    def clear_baseline(self) -> None:
+        self._request("DELETE", "/baseline", patience=limits.WAVE_SECONDS)
+
+    def drift(self) -> "Drift":
+        """Measure afresh. `status` has the last score, and starts no wave."""
+        return cast("Drift", self._ask("/drift"))
+
+    def sites(self, top: int | None = None) -> "SiteList":
+        return cast("SiteList", self._ask("/sites", top=top))
+
+    def examples(self, cluster: int | str = "novel", n: int | None = None, model: str | None = None) -> "ExampleList":
+        return cast("ExampleList", self._ask("/examples", cluster=cluster, n=n, model=model))
 
     def rebuild(self) -> "Status":
         """Have the root rebuild now, and wait for the new models."""
         return cast("Status", self._request("POST", "/rebuild", patience=limits.WAVE_SECONDS))
 
-    def _schema(self) -> Schema:
+    def schema(self) -> Schema:
         """An empty request's receipt has the fields. They are asked for each time, as the peer may be a new one."""
         return schema_of(self._request("POST", "/points"))
+
+    def _ask(self, path: str, **query: object) -> Any:
+        """A question to the whole tree."""
+        given = urlencode({name: value for name, value in query.items() if value is not None})
+        return self._request("GET", f"{path}?{given}", patience=limits.WAVE_SECONDS)
 
     def _request(
         self, method: str, path: str, body: Iterator[bytes | memoryview] | None = None, patience: float = 0.0

@@ -9,6 +9,10 @@ class ConfigError(PeerdError, ValueError):
     """A setting or an argument is wrong. A command exits with status 2."""
 
 
+class AbsentError(PeerdError):
+    """What was asked for is off, or has not been made. HTTP answers 404."""
+
+
 class InputError(PeerdError, ValueError):
     """A file or a stream cannot be read as points."""
 

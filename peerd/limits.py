@@ -85,6 +85,11 @@ MICROCLUSTERS_SECONDS = 50.0  # A question waits this long for the kernels to co
 WAVES_IN_MIND = 1024  # Ids kept so that a peer that moves in mid-wave answers once.
 INLINE_WORK = 1 << 22  # Arithmetic steps, a few milliseconds' worth. More becomes a job on the worker thread.
 
+# Drift
+MAX_BASELINE_BYTES = 16 * MIB  # Of its file: twice that of the most clusters and fields.
+BASELINES_IN_MIND = 256  # That have been in force, so that a peer's old file is not taken for a new one.
+MAX_LISTED = 1000  # Sites or examples in one answer, which every link on the way carries.
+
 # Commands
 MAX_DEMO_PEERS = 256  # Each is a process of its own.
 MAX_SIMULATED_PEERS = 10_000  # Forming their tree takes minutes.

@@ -10,12 +10,14 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import uvloop
 
 from peerd.config import Config
+from peerd.core.drift.baseline import Baseline, Document
+from peerd.core.drift.view import BaselineChanged, Drift
 from peerd.core.events import Event
 from peerd.core.models.events import ModelInstalled
 from peerd.core.node import Node
@@ -26,8 +28,9 @@ from peerd.points.checks import check
 from peerd.points.formats import arrays
 from peerd.points.intake import Intake
 from peerd.points.receipts import Count, Receipt
-from peerd.runtime import sockets, status
+from peerd.runtime import drift, sockets, status
 from peerd.runtime.address import Address
+from peerd.runtime.drift import Cluster
 from peerd.runtime.driver import STOPPED, Driver
 from peerd.runtime.events import Events, Notice
 from peerd.runtime.history import History
@@ -40,7 +43,16 @@ from peerd.runtime.logs import log
 from peerd.runtime.microclusters import compiler
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
-from peerd.runtime.status import Addresses, Microcluster, NetworkClusters, Prediction, Status, Tree
+from peerd.runtime.status import (
+    Addresses,
+    ExampleList,
+    Microcluster,
+    NetworkClusters,
+    Prediction,
+    SiteList,
+    Status,
+    Tree,
+)
 from peerd.runtime.storage.checkpoint import Checkpoints
 from peerd.runtime.threads import in_thread
 from peerd.runtime.tokens import read_token
@@ -121,11 +133,39 @@ class Peer:
         """What `GET /status` answers."""
         return self._service.status()
 
-    def predict(self, points: Any) -> Prediction:
+    def predict(self, points: Any, model: str = "live") -> Prediction:
         service = self._service
-        predictor = service.predictor()
-        ids, distances = predictor.predict(check(service.schema, arrays.read(service.schema.for_questions, points)))
-        return {"version": predictor.model.version, "ids": ids, "distances": distances}
+        predictor = drift.predictor(service, drift.is_live(model))
+        columns = predictor.predict(check(service.schema, arrays.read(service.schema.for_questions, points)))
+        return cast(Prediction, {"version": predictor.version, **columns})
+
+    async def set_baseline(self, baseline: Document | None = None) -> Drift:
+        """Puts a baseline in force everywhere: the one given, or else one of the network's present windows."""
+        return await drift.set_baseline(self._service, None if baseline is None else Baseline.of(baseline))
+
+    async def draft_baseline(self) -> dict[str, Any]:
+        """A baseline of the network's present windows, which is not put in force."""
+        return (await drift.draft(self._service)).plain()
+
+    def baseline(self) -> dict[str, Any]:
+        return drift.baseline(self._service).plain()
+
+    async def clear_baseline(self) -> None:
+        await drift.clear_baseline(self._service)
+
+    async def drift(self) -> Drift:
+        """Measures afresh. `status` has the last score, and starts no wave."""
+        return await drift.measure(self._service)
+
+    async def sites(self, top: int | None = None) -> SiteList:
+        return await drift.sites(self._service, top)
+
+    def own_sites(self, top: int | None = None) -> SiteList:
+        """This peer's, as it last judged them against the baseline. It starts no wave."""
+        return {"sites": drift.own_sites(self._service, top)}
+
+    async def examples(self, cluster: Cluster = "novel", n: int | None = None, model: str | None = None) -> ExampleList:
+        return await drift.examples(self._service, cluster, n, model)
 
     async def rebuild(self) -> Status:
         """Has the root rebuild now, and returns once the new models are here."""
@@ -213,6 +253,8 @@ class Peer:
         def publish(event: Event) -> None:
             events.publish(event)
             history.note(event)
+            if checkpoints and isinstance(event, BaselineChanged):
+                checkpoints.hurry()
             if microclusters and isinstance(event, ModelInstalled):
                 microclusters.rescale(divisors_of(node.scale.present, settings.dim))
 

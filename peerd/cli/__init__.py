@@ -19,6 +19,7 @@ SUMMARIES = {
     "demo": "Start several peers on this machine and feed them.",
     "feed": "Send files or standard input to a peer.",
     "status": "Show a peer's state and centroids.",
+    "baseline": "Freeze a picture of the data, to measure drift against.",
     "simulate": "Replay data on a virtual clock; report traffic and error.",
     "calibrate": "Suggest settings for your data, and say what they cost.",
     "keygen": "Write a new cluster key.",

@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+from peerd.core.drift.view import DriftStatus
 from peerd.core.models.view import KMeansStatus, MeanStatus, ModelStatus
 from peerd.core.monitors.threshold import ThresholdStatus
 from peerd.runtime.logs import printable
-from peerd.runtime.status import Status, Tree, TreePeer
+from peerd.runtime.status import SiteList, Status, Tree, TreePeer
 
 MOST_FIELDS = 12  # More columns would not fit a terminal.
 
@@ -31,6 +32,29 @@ def headline(monitor: str, model: ModelStatus) -> str:
 def verdict(limit: ThresholdStatus) -> str:
     words = {True: "EXCEEDED", False: "not exceeded", None: "cannot be judged"}[limit["exceeded"]]
     return f"threshold: {limit['threshold']:g}, {words} since {limit['since']}"
+
+
+def drift_lines(drift: DriftStatus) -> list[str]:
+    words, baseline = (
+        {True: "DRIFTING", False: "steady", None: "cannot be judged"}[drift["drifting"]],
+        drift["baseline"],
+    )
+    line = f"drift: {words} since {drift['since']}"
+    if drift["score"] is not None:
+        line += (
+            f", score {drift['score']:.3g} against a limit of {drift['limit']:.3g}, {drift['age_seconds']:.0f} s ago"
+        )
+    return [line, f"baseline: {_count(baseline['points'], 'point')}, made {baseline['made_at']}"]
+
+
+def site_lines(answer: SiteList) -> list[str]:
+    rows = [["peer", "label", "state", "score", "novel", "points", "rejected", "idle", "furthest off"]]
+    for site in answer["sites"]:
+        novel = "-" if site["novel_share"] is None else f"{site['novel_share']:.0%}"
+        counts = f"{site['points']:,}", f"{site['rejected']:,}", f"{site['idle_seconds']:.1f} s"
+        field = "".join(f"{each['name']} {each['by']:+.3g}" for each in site["fields"][:1]) or "-"
+        rows.append([site["peer"], site["label"] or "-", site["state"], f"{site['score']:.2f}", novel, *counts, field])
+    return table(rows)
 
 
 def centers(status: Status, mean: MeanStatus | None, kmeans: KMeansStatus | None) -> list[str]:
@@ -70,6 +94,8 @@ def status_lines(status: Status) -> list[str]:
         lines.append(headline("kmeans", status["kmeans"]))
     if status["threshold"]:
         lines.append(verdict(status["threshold"]))
+    if drift := status.get("drift"):
+        lines += drift_lines(drift)
     lines += [f"hint: {hint}" for hint in status["hints"]]
     grid = centers(status, status["mean"], status["kmeans"])
     return [*map(printable, lines), *([""] if grid else []), *grid]

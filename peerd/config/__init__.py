@@ -6,6 +6,7 @@ from typing import Any
 
 from peerd import limits
 from peerd.config.options import Options
+from peerd.core.drift.baseline import Baseline
 from peerd.core.settings import Settings
 from peerd.errors import ConfigError
 from peerd.model import Parameters
@@ -65,6 +66,8 @@ class Config(Options):
             refresh=self.refresh,
             threshold=self.threshold,
             reference=self.reference or None,
+            baseline=self._read_baseline(),
+            drift_limit=self.drift_limit,
             address=address,
             join=self.join,
             parent=self.parent,
@@ -84,6 +87,13 @@ class Config(Options):
         if bound.loopback and not all(Address.parse(seed).loopback for seed in self.seeds):
             return None
         return f":{bound.port}" if bound.wildcard else str(bound)
+
+    def _read_baseline(self) -> Baseline | None:
+        if self.baseline is None:
+            return None
+        baseline = Baseline.load(self.baseline)
+        baseline.check(self.field_names, self.normalize)
+        return baseline
 
     def _check_fields(self) -> None:
         names = self.field_names

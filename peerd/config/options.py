@@ -80,6 +80,12 @@ class ModelOptions(BaseModel):
     reference: Annotated[tuple[Number, ...], Listed] = setting(
         (), "X,...", "The threshold's centre, in your units. Default: the origin."
     )
+    baseline: Annotated[File | None, Off] = setting(
+        None, "FILE", "A file from `peerd baseline`, put in force when it is new to this peer."
+    )
+    drift_limit: Annotated[Size | None, Off] = setting(
+        None, "X", "The score above which the data counts as drifting. Default: from the baseline."
+    )
     fanout: int = setting(8, "N", "Children that a peer takes.", ge=1, le=limits.MAX_FANOUT)
     heartbeat: Annotated[Interval | None, Auto] = setting(
         "auto", "TIME", "Silence on a link before a heartbeat. Three missed close it. `auto` follows the data's pace."

@@ -20,14 +20,14 @@ class Pulse:
 
     def __init__(self, now: float) -> None:
         self.last = now
-        self._gap = 0.0
+        self.gap = 0.0  # The longest of late between two arrivals.
 
     def beat(self, now: float) -> None:
-        self._gap, self.last = max(now - self.last, 0.9 * self._gap), now
+        self.gap, self.last = max(now - self.last, 0.9 * self.gap), now
 
     @property
     def idle_at(self) -> float:
-        return self.last + max(IDLE_SECONDS, IDLE_GAPS * self._gap)
+        return self.last + max(IDLE_SECONDS, IDLE_GAPS * self.gap)
 
 
 @dataclass(slots=True)

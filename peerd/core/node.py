@@ -21,7 +21,7 @@ from peerd.errors import ProtocolError
 from peerd.model import Model
 from peerd.numerics.scales import as_scale
 from peerd.numerics.window import Window
-from peerd.wire.messages import Busy, Message, MonitorMessage, Reply, Request, RuleMessage, TreeMessage
+from peerd.wire.messages import Busy, Message, MonitorMessage, NeighbourMessage, Reply, Request, TreeMessage
 
 
 class Timed(Protocol):
@@ -119,6 +119,7 @@ class Node:
                     self.window.add(rows, context.now, labels)
                     self._pulse.beat(context.now)
                     links.count_points(len(rows))
+                if reports or len(rows):
                     self._window_changed()
             case inputs.Received(number, message) if link := links.open.get(number):
                 links.heard(link, message)
@@ -163,7 +164,7 @@ class Node:
                 self.waves.receive(link, message)
             case MonitorMessage(number) if number >= len(self.monitors):
                 raise ProtocolError("it spoke of a monitor that this peer does not have")
-            case MonitorMessage(number) if link is position.parent or isinstance(message, RuleMessage):
+            case MonitorMessage(number) if link is position.parent or isinstance(message, NeighbourMessage):
                 self.monitors[number].receive(link, message)
             case _:
                 raise ProtocolError("a message that only a parent may send came from a child")

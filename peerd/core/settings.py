@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from peerd.core.drift.baseline import Baseline
 from peerd.model import Parameters
 
 
@@ -23,6 +24,8 @@ class Settings:
     refresh: float | None = None  # None: auto. 0: never.
     threshold: float | None = None
     reference: tuple[float, ...] | None = None  # In the user's units. None: the origin.
+    baseline: Baseline | None = None
+    drift_limit: float | None = None  # None: from the baseline.
 
     # "HOST:PORT"; ":PORT" for whichever host a neighbour sees this peer at; None if it cannot be dialled.
     address: str | None = None

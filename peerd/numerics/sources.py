@@ -4,6 +4,7 @@ A source is kept for as long as a row of the ring has its code. Of the others, o
 regular ones apart from the rare ones, so that a flood of request ids cannot push out a device that has fallen silent.
 """
 
+import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -29,7 +30,7 @@ class Source(Struct, array_like=True, gc=False):
 class Report(NamedTuple):
     """A record that made no point: it was rejected, perhaps for a field, or else held."""
 
-    label: str
+    label: str  # Empty for none.
     rejected: bool
     field: str | None = None
 
@@ -49,6 +50,7 @@ class Sources:
     def __init__(self, capacity: int) -> None:
         self.codes: NDArray[np.int32] = np.zeros(capacity, np.int32)  # Its pages cost nothing until they are written.
         self.by_code: list[Source | None] = [None]
+        self.unlabelled = Source("", -math.inf)  # Only for what is rejected.
         self.changes = 0
         self._code_of: dict[str, int] = {}
         self._rows = [0]  # By code, how many rows of the ring have it.
@@ -85,7 +87,8 @@ class Sources:
 
     def report(self, reports: Iterable[Report], now: float) -> None:
         for (label, rejected, field), count in Counter(reports).items():
-            code, source = self._hear(label, now)
+            code, source = self._hear(label, now) if label else (0, self.unlabelled)
+            source.last_heard, self.changes = now, self.changes + 1
             source.rejected += count * rejected
             if field:
                 by_field = source.rejected_by_field = source.rejected_by_field or {}

@@ -65,11 +65,12 @@ class Batch:
         return self.labels and list(compress(self.labels, self.mask().tolist()))
 
     def reports(self) -> list[Report]:
-        """Of the records that have a label and made no point."""
-        if not (labels := self.labels):
+        """Of the records that made no point."""
+        if not (self.rejects or self.held):
             return []
+        labels = self.labels or [None] * self.records
         fates = [(False, None, self.held), *((True, fault.field, places) for fault, places in self.rejects.items())]
-        return [Report(label, bad, name) for bad, name, places in fates for at in places if (label := labels[at])]
+        return [Report(labels[at] or "", bad, name) for bad, name, places in fates for at in places]
 
     def rejected_by_field(self) -> Counter[str]:
         return Counter(fault.field for fault, places in self.rejects.items() if fault.field for _ in places)

@@ -1,4 +1,4 @@
-"""Points to the ids of their nearest centroids, under one model. Nothing enters the window."""
+"""Points to the ids of their nearest centroids, under one model or baseline. Nothing enters the window."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peerd import limits
+from peerd.core.drift.score import Scorer
 from peerd.model import Model
 from peerd.numerics.assign import Centroids
 from peerd.numerics.scales import scaled
@@ -14,28 +15,36 @@ from peerd.points.batch import Batch
 
 
 class Predictor:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model | Scorer) -> None:
         self.model = model
-        k, dim = model.centers.shape
+        self.columns = ["ids", "distances"]
+        if isinstance(model, Model):
+            self.version, self.ids = model.version, np.array(model.ids)
+            self._centroids, self._scale = Centroids(model.centers), model.scale
+        else:
+            self.version, self.ids = 0, np.array(model.features.ids)
+            self._centroids, self._scale = model.features.centroids, model.features.scale
+            self.columns.append("p_values")
+        k, dim = self._centroids.centers.shape
         # More would hold the event loop. These steps are in bulk, and as a rule take an eighth of the usual time.
         self.inline_points = max(8 * limits.INLINE_WORK // ((k + 16) * (dim + 16)), 1)
-        self._ids = np.array(model.ids)
-        self._centroids = Centroids(model.centers)
 
-    def predict(self, batch: Batch) -> tuple[list[int | None], list[float | None]]:
-        """Ids, and distances in scaled units, with None for each rejected record."""
-        ids, distances = self._columns(batch)
-        return ids.tolist(), distances.tolist()
+    def predict(self, batch: Batch) -> dict[str, list[Any]]:
+        """Each of the `columns`, with None for each rejected record. Distances are in scaled units."""
+        return {name: column.tolist() for name, column in zip(self.columns, self._columns(batch), strict=True)}
 
     def encode(self, batch: Batch) -> list[bytes]:
-        """The same as the items of two JSON arrays."""
-        return [msgspec.json.encode(column)[1:-1] for column in self.predict(batch)]
+        """The same as the items of JSON arrays."""
+        return [msgspec.json.encode(column)[1:-1] for column in self.predict(batch).values()]
 
-    def _columns(self, batch: Batch) -> tuple[NDArray[Any], NDArray[Any]]:
-        labels, distances = self._centroids.nearest(scaled(batch.points, self.model.scale))
-        ids = self._ids.take(labels)
+    def _columns(self, batch: Batch) -> list[NDArray[Any]]:
+        labels, distances = self._centroids.nearest(scaled(batch.points, self._scale))
+        found = [self.ids.take(labels), distances]
+        if isinstance(self.model, Scorer):
+            found.append(self.model.p_values(distances))
         if not batch.rejects:
-            return ids, distances
-        columns, accepted = np.full((2, batch.records), None), batch.mask()
-        columns[0, accepted], columns[1, accepted] = ids, distances
-        return columns[0], columns[1]
+            return found
+        columns = np.full((len(found), batch.records), None)
+        for column, values in zip(columns, found, strict=True):
+            column[batch.mask()] = values
+        return list(columns)

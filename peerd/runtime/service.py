@@ -74,7 +74,7 @@ class Service:
         """Every record enters here. Returns what became of them; the points are in the window by then."""
         self.driver.check_running()
         batch = self.intake.admit(batch, time.time())
-        if len(batch.points) or batch.labels:
+        if len(batch.points) or batch.labels or batch.rejects:
             self.driver.give(Points(batch.points, batch.point_labels(), batch.reports()))
         if len(batch.points) and self.microclusters:
             self.microclusters.put(batch.points, stream)
@@ -97,6 +97,8 @@ class Service:
             "depth": snapshot.depth,
             "fields": list(self.settings.fields),
             "scale": self.scale.tolist(),
+            "standardize": self.driver.node.tree.position.parameters.standardize,
+            "normalize": self.settings.normalize,
             "addresses": self.addresses.copy(),
             "window": {
                 "points": snapshot.points,

@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from peerd.core.drift.view import DriftStatus, SiteStatus
 from peerd.core.models.view import Centroid, KMeansStatus, MeanStatus, centroids
 from peerd.core.monitors.threshold import ThresholdStatus
 from peerd.core.questions.microclusters import Clusters
@@ -50,6 +51,8 @@ class Status(TypedDict):
     depth: int
     fields: list[str]
     scale: list[float]
+    standardize: NotRequired[bool]
+    normalize: NotRequired[bool]
     addresses: Addresses
     window: WindowStatus
     ingest: IngestStatus
@@ -58,6 +61,7 @@ class Status(TypedDict):
     mean: MeanStatus
     kmeans: KMeansStatus | None
     threshold: ThresholdStatus | None
+    drift: NotRequired[DriftStatus | None]  # An older peer has none.
 
 
 class TreePeer(TypedDict):
@@ -91,6 +95,21 @@ class Prediction(TypedDict):
     version: int
     ids: list[int | None]
     distances: list[float | None]
+    p_values: NotRequired[list[float | None]]  # Against the baseline.
+
+
+class SiteList(TypedDict):
+    sites: list[SiteStatus]
+
+
+class Example(TypedDict):
+    peer: str
+    label: str | None
+    distance: float
+
+
+class ExampleList(TypedDict):
+    examples: list[Example]
 
 
 def microclusters(found: tuple[Floats, Floats, Floats]) -> Iterator[Microcluster]:

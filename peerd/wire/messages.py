@@ -151,12 +151,16 @@ class Release(Part, frozen=True, tag=7):
 
 
 class MonitorMessage(Part, frozen=True):
-    """For the monitor with this number. Only a parent may send one, unless it is a `RuleMessage`."""
+    """For the monitor with this number. Only a parent may send one, unless it is a `NeighbourMessage`."""
 
     monitor: Serial
 
 
-class RuleMessage(MonitorMessage, frozen=True):
+class NeighbourMessage(MonitorMessage, frozen=True):
+    """A child may send it too."""
+
+
+class RuleMessage(NeighbourMessage, frozen=True):
     """`epoch` counts the times that the parent started the link's ledger, so a message for an older one is dropped."""
 
     epoch: Serial

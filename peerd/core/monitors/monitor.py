@@ -119,7 +119,7 @@ class Monitor(ABC):
         self.due = min(self.due, due)
 
     def _use(self, rule: Rule | None, statistic: Statistic | None) -> None:
-        """Monitor `statistic` with this rule, or nothing. The rule is not consulted until the window is summed anew."""
+        """Keep `statistic` summed, and run `rule`, if any. The rule is not consulted until the sums are known."""
         self.rule = rule
         self._statistics = WindowStatistics(self._window, statistic) if statistic else None
         self._summing_since, self._sums, self._vectors = math.inf, None, None
@@ -132,8 +132,9 @@ class Monitor(ABC):
 
     def _catch_up(self, statistics: WindowStatistics) -> None:
         def summed(sums: Floats) -> None:
-            if statistics is self._statistics and self.rule:
-                self._summing_since, self._sums, self._vectors = math.inf, sums, self.rule.zone.vectors(sums)
+            if statistics is self._statistics:
+                self._summing_since, self._sums = math.inf, sums
+                self._vectors = self.rule.zone.vectors(sums) if self.rule else sums
                 self.wake()
 
         self._summing_since = self._context.now

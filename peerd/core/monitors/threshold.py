@@ -7,7 +7,7 @@ There is nothing to rebuild; the flag is the output. It is None when this peer c
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from peerd import limits
 from peerd.core import hints
 from peerd.core.events import Event
 from peerd.core.local import Local
+from peerd.core.models.mean import MeanMonitor
+from peerd.core.models.messages import MEAN
 from peerd.core.monitors.monitor import Monitor
 from peerd.core.questions.waves import Waves
 from peerd.core.snapshot import Measure, timestamp
@@ -87,6 +89,7 @@ class ThresholdStatus(TypedDict):
     since: str
     threshold: float
     reference: list[float]
+    distance: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,14 +98,21 @@ class ThresholdView:
     since: float  # Wall time.
     threshold: float
     reference: tuple[float, ...]
+    distance: float | None  # Of the mean from the reference, in scaled units. It is an estimate.
 
     def status(self) -> ThresholdStatus:
-        since, reference = timestamp(self.since), list(self.reference)
-        return {"exceeded": self.exceeded, "since": since, "threshold": self.threshold, "reference": reference}
+        return ThresholdStatus(
+            exceeded=self.exceeded,
+            since=timestamp(self.since),
+            threshold=self.threshold,
+            reference=list(self.reference),
+            distance=self.distance,
+        )
 
     def measures(self) -> Iterator[Measure]:
         yield Measure("threshold_known", "0 while the threshold cannot be judged.", self.exceeded is not None)
         yield Measure("threshold_exceeded", "1 while the threshold is exceeded.", self.exceeded)
+        yield Measure("threshold_distance", "About how far the mean is from the reference.", self.distance)
 
 
 class _Ball(SafeZone):
@@ -124,8 +134,22 @@ class ThresholdMonitor(Monitor):
         self._restart()
 
     def view(self) -> ThresholdView | None:
-        limit = self.watch.limit
-        return None if limit is None else ThresholdView(self._exceeded, self._since, limit.threshold, limit.reference)
+        if (limit := self.watch.limit) is None:
+            return None
+        return ThresholdView(self._exceeded, self._since, limit.threshold, limit.reference, self._distance(limit))
+
+    def _distance(self, limit: Limit) -> float | None:
+        """The mean's model is within its ε of the truth. This monitor's knowledge is only on the right side.
+
+        So the model's distance is shown, unless it is on the other side of the threshold.
+        """
+        if self.rule is None or self._seen is None:
+            return None
+        if model := cast(MeanMonitor, self._local.monitors[MEAN]).model:
+            distance = float(np.linalg.norm(scaled(model.positions - limit.reference, as_scale(limit.scale))))
+            if (distance > limit.threshold) == self._seen:
+                return distance
+        return self.rule.misfit()
 
     def hints(self) -> Iterator[str]:
         own, roots = self._own().limit, self.watch.limit

@@ -16,6 +16,7 @@ from peerd.points.batch import Batch
 from peerd.points.checks import check
 from peerd.points.schema import Schema
 from peerd.points.stream import Stream, may_be_a_file
+from peerd.runtime import drift
 from peerd.runtime.http.answers import Refusal, answer
 from peerd.runtime.http.uploads import DamagedBodyError, Upload, to_the_end
 from peerd.runtime.service import KMEANS_OFF, SERVICE
@@ -40,18 +41,18 @@ async def post_points(request: web.Request) -> web.Response:
 @routes.post("/predict")
 async def post_predict(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
-    if "kmeans" not in service.driver.node.models and (await service.modelled()).kmeans is None:
+    live = drift.is_live(request.query.get("model") or "live")
+    if live and "kmeans" not in service.driver.node.models and (await service.modelled()).kmeans is None:
         raise Refusal(404, KMEANS_OFF)
     too_many = Refusal(
         413, f"a request may hold {limits.MAX_BODY_BYTES} bytes and {limits.MAX_PREDICTIONS} records to predict"
     )
     if (request.content_length or 0) > limits.MAX_BODY_BYTES:
         raise too_many
-    predictor = service.predictor()
+    predictor = drift.predictor(service, live)
     body = Body(request, service.schema.for_questions, partial(check, service.schema))
     # Encoded a batch at a time, so that no step is long.
-    ids: list[bytes] = []
-    distances: list[bytes] = []
+    columns: dict[str, list[bytes]] = {name: [] for name in predictor.columns}
     records = 0
     async with aclosing(body.batches()) as batches:
         async for batch in batches:
@@ -60,12 +61,12 @@ async def post_predict(request: web.Request) -> web.Response:
                 raise too_many
             work = partial(predictor.encode, batch)
             found = work() if len(batch.points) <= predictor.inline_points else await in_thread(work)
-            ids.append(found[0])
-            distances.append(found[1])
+            for column, items in zip(columns.values(), found, strict=True):
+                column.append(items)
     if body.stream.failure:
         raise Refusal(400 if body.damaged else 422, body.stream.failure)
-    parts = predictor.model.version, b",".join(ids), b",".join(distances)
-    return web.Response(body=b'{"version":%d,"ids":[%b],"distances":[%b]}\n' % parts, content_type="application/json")
+    arrays = b"".join(b',"%b":[%b]' % (name.encode(), b",".join(column)) for name, column in columns.items())
+    return web.Response(body=b'{"version":%d%b}\n' % (predictor.version, arrays), content_type="application/json")
 
 
 class Body:

@@ -11,15 +11,15 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from peerd import limits
-from peerd.errors import ConfigError, PeerdError
-from peerd.runtime.http import bodies, dashboard, routes
+from peerd.errors import AbsentError, ConfigError, PeerdError
+from peerd.runtime.http import bodies, dashboard, drift, routes
 from peerd.runtime.http.answers import Refusal, answer
 from peerd.runtime.http.dashboard.plot import Plotter
 from peerd.runtime.http.guard import Guard
 from peerd.runtime.http.uploads import Patient
 from peerd.runtime.service import SERVICE, Service
 
-ROUTES = (routes.routes, bodies.routes, dashboard.routes)
+ROUTES = (routes.routes, bodies.routes, drift.routes, dashboard.routes)
 
 SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
 KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.
@@ -71,6 +71,8 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         refusal = error
     except ConfigError as error:
         refusal = Refusal(400, str(error))
+    except AbsentError as error:
+        refusal = Refusal(404, str(error))
     except PeerdError as error:
         refusal = Refusal(503, str(error))
     except web.HTTPMethodNotAllowed as error:

@@ -57,6 +57,8 @@ class Checkpoints:
         self._bounds = {} if settings.normalize else intake.schema.bounds
         self._lock = FileLock(directory / "lock", blocking=False, thread_local=False)
         self._saved: object = None
+        self._pause: asyncio.Timeout | None = None
+        self._hurried = False
         self._microclusters = microclusters
         self._unused_tree: Arrays = {}  # Passed on as it is while micro-clusters are off.
 
@@ -97,8 +99,10 @@ class Checkpoints:
         """Saves at intervals until `stop`. A full disk does not end the peer: the last checkpoint still stands."""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), interval)
+                async with asyncio.timeout(0 if self._hurried else interval) as self._pause:
+                    await stop.wait()
                 return
+            self._hurried, self._pause = False, None
             try:
                 await self.save(node)
                 self.failure = None
@@ -106,6 +110,13 @@ class Checkpoints:
                 if self.failure is None:
                     log.error("%s", error)
                 self.failure = f"This peer {error}"
+
+    def hurry(self) -> None:
+        """Has `keep` save now, since something has changed that a crash must not undo."""
+        self._hurried = True
+        with suppress(RuntimeError):  # The pause is over already.
+            if self._pause:
+                self._pause.reschedule(0)
 
     async def save(self, node: Node) -> None:
         """It does not wait for the compiler. Points that do are saved beside the tree."""

@@ -1,0 +1,170 @@
+"""A peer judges its own sites, which costs no traffic: are their points unusual, rejected, or no longer coming?"""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from peerd.core.drift.sites import Labelled, Look, Site, State, Yardstick, leading
+from peerd.core.drift.view import SiteChanged
+from peerd.core.local import Local
+from peerd.numerics import Indices
+from peerd.numerics.sources import REGULAR_RECORDS, Source
+
+RECOVERED = 0.5  # The score under which an unusual site is usual again.
+# A label is silent once the others have sent this many times its usual, and its longest, run of points without it...
+SILENT_SPACINGS, SILENT_GAPS = 30, 3
+SILENT_INTERVALS = 10  # ...and this many of its usual intervals have passed, in case those points were one backlog.
+REJECTIONS, REJECTED_SHARE = 10, 0.2  # A site is rejecting at so many of its latest records, and this share of them.
+FORGOTTEN_WINDOWS = 30  # A site that is gone is listed until the window has turned over this many times.
+WORK_PER_SECOND = 2e7  # Arithmetic steps. Looks are spaced so that they take a few hundredths of a core.
+
+
+class Seen(NamedTuple):
+    look: Look
+    last: int  # The position after its latest point.
+    spacing: float  # Positions from one of its points to the next, on average.
+    patience: float  # Positions without a point of it that make it silent.
+
+
+@dataclass(slots=True)
+class _Tracked:
+    first: tuple[float, int]  # When it had been heard, and its records, as tracking began.
+    seen: Seen
+    accepted: int = 0  # These two are the counts at the last verdict on its rejections.
+    rejected: int = 0
+    rejecting: bool = False
+    silent_at: float | None = None  # When it had last been heard, as it was found silent.
+    state: State = "usual"
+
+
+class SiteWatch:
+    def __init__(self, local: Local, yardstick: Yardstick, announces: bool) -> None:
+        """Without `announces` it raises no event, which suits a single look."""
+        self._local, self._context, self._window = local, local.context, local.window
+        self._yardstick, self._announces = yardstick, announces
+        self._tracked: dict[str | None, _Tracked] = {}
+        self._sites: tuple[Site, ...] = ()  # At the last look, the most unusual first.
+        self._judged_at = local.context.now
+        self._looked: object = None  # The window's state then.
+        self._rested = -math.inf
+        self._again = math.inf  # When a site will be silent if nothing comes.
+
+    @property
+    def due(self) -> float:
+        return self._rested if self._mark() != self._looked else max(self._rested, self._again)
+
+    def latest(self, top: int) -> tuple[Site, ...]:
+        since = self._context.now - self._judged_at
+        return tuple(replace(site, idle_seconds=site.idle_seconds + since) for site in self._sites[:top])
+
+    def judge_by(self, yardstick: Yardstick) -> None:
+        """The sites keep their states, so that an event tells of each that is usual under a new baseline."""
+        self._yardstick, self._looked = yardstick, None
+
+    def look(self, done: Callable[[], None]) -> None:
+        window, known, yardstick = Labelled(self._window), set(self._tracked), self._yardstick
+        work = len(window.points) * yardstick.work + 1000 * len(known) + 200 * len(self._window.sources)
+        self._looked, self._rested = self._mark(), math.inf
+
+        def run() -> dict[str | None, Seen]:
+            return {
+                label: _seen(yardstick.look(window.points[rows], label is not None), rows, window.start)
+                for label, rows in window.sites(known)
+            }
+
+        def judge(seen: dict[str | None, Seen]) -> None:
+            self._judge(seen, window.start + len(window.points))
+            self._rested = self._context.now + max(self._context.settings.patience, work / WORK_PER_SECOND)
+            done()
+
+        self._context.compute(work, run, judge, "search")
+
+    def _mark(self) -> object:
+        return self._window.start, self._window.end, self._window.sources.changes
+
+    def _judge(self, seen: dict[str | None, Seen], end: int) -> None:
+        sources, now = self._window.sources, self._context.now
+        rejecting = [each for each in sources.by_code if each and each.rejected]
+        labels = {*self._tracked, *seen, *(each.label for each in rejecting if each.rejected >= REGULAR_RECORDS)}
+        rest = self._rest([each for each in rejecting if each.label not in labels])
+        # A peer is no site beside its labels for the few points of one that is new.
+        few = None not in seen or (seen[None].look.points < REGULAR_RECORDS and len(seen) > 1)
+        if few and rest.rejected < REJECTIONS and (len(labels) > 1 or None not in self._tracked):
+            labels.discard(None)
+        else:
+            labels.add(None)
+        self._again, sites, before, self._tracked = math.inf, [], self._tracked, {}
+        for label in sorted(labels, key=lambda label: label or ""):
+            if (source := rest if label is None else sources.get(label)) is None:
+                continue
+            unseen = Seen(Look(), end, 1, math.inf)
+            site = before.get(label) or _Tracked((source.last_heard, source.accepted + source.rejected), unseen)
+            site.seen = seen.get(label) or site.seen._replace(look=Look())
+            state = self._state(site, source, end - site.seen.last)
+            if (
+                state == "gone"
+                and end - site.seen.last > FORGOTTEN_WINDOWS * self._window.capacity
+                and not site.rejected
+            ):
+                continue
+            self._tracked[label] = site
+            name, idle, by_field = self._context.settings.name, now - source.last_heard, source.rejected_by_field
+            sites.append(
+                Site(name, label, state, site.seen.look, max(idle, 0.0), source.rejected, dict(by_field or {}))
+            )
+            if state != site.state and self._announces:
+                self._context.effects.append(SiteChanged(sites[-1]))
+            site.state = state
+        self._sites, self._judged_at = leading(sites, len(sites)), now
+
+    def _rest(self, rare: list[Source]) -> Source:
+        """The peer as a source: its records with no label or a rare one."""
+        parts = [self._window.sources.unlabelled, *rare]
+        by_field: Counter[str] = Counter()
+        for part in parts:
+            by_field.update(part.rejected_by_field)
+        heard = max(self._local.pulse.last, *(part.last_heard for part in parts))
+        return Source("", heard, self._window.end, sum(part.rejected for part in parts), by_field)
+
+    def _state(self, site: _Tracked, source: Source, missed: int) -> State:
+        """`missed` is the number of points that have come since the site's last."""
+        accepted, rejected, look = source.accepted - site.accepted, source.rejected - site.rejected, site.seen.look
+        # A long run of good records may have ended in the bad ones.
+        stopped = missed > REJECTIONS / 2 * site.seen.spacing
+        bad = rejected >= REJECTIONS and (stopped or rejected >= REJECTED_SHARE * (accepted + rejected))
+        if bad or accepted >= REGULAR_RECORDS:
+            site.accepted, site.rejected, site.rejecting = source.accepted, source.rejected, bad
+        if site.silent_at == source.last_heard or self._has_fallen_silent(site, source, missed):
+            site.silent_at = source.last_heard
+            left = not look.points and (missed >= 2 * len(self._window) or site.state == "gone")
+            return "gone" if left and site.state in ("silent", "gone") else "silent"
+        if site.rejecting:
+            return "rejecting"
+        bar = RECOVERED if site.state == "unusual" else 1
+        return "unusual" if look.score >= bar and look.points >= REGULAR_RECORDS else "usual"
+
+    def _has_fallen_silent(self, site: _Tracked, source: Source, missed: int) -> bool:
+        pulse, (began, records) = self._local.pulse, site.first
+        due = pulse.idle_at + max(source.last_heard - pulse.last, 0)
+        if not site.rejecting and source.label and (missed > site.seen.patience or not site.seen.look.points):
+            interval = (source.last_heard - began) / max(source.accepted + source.rejected - records, 1)
+            due = min(due, source.last_heard + max(SILENT_INTERVALS * interval, self._context.settings.tau))
+        elif site.rejecting and pulse.last - source.last_heard > pulse.idle_at - pulse.last:
+            due = pulse.last
+        if self._context.now < due:
+            self._again = min(self._again, due)
+        return self._context.now >= due
+
+
+def _seen(look: Look, rows: Indices, start: int) -> Seen:
+    gaps = np.diff(rows)
+    spacing = float(gaps.mean()) if len(gaps) else 1.0
+    # A label that has not taken turns with the others may be one of several files that are sent one after another.
+    takes_turns = (gaps > 1).sum() >= 2
+    patience = max(SILENT_SPACINGS * spacing, SILENT_GAPS * gaps.max()) if takes_turns else math.inf
+    return Seen(look, start + int(rows[-1]) + 1, spacing, patience)
