@@ -48,6 +48,10 @@ def values(kind):
             return _numbers(kind)
         case inspect.StrType():
             return ADDRESSES if kind.pattern else st.sampled_from(["", "p0", "\n<é>", "x" * kind.max_length])
+        case inspect.BytesType():
+            return st.binary(max_size=8)
+        case inspect.DictType():
+            return st.dictionaries(values(kind.key_type), values(kind.value_type), max_size=2)
         case inspect.LiteralType():
             return st.sampled_from(kind.values)
         case inspect.BoolType():

@@ -38,7 +38,7 @@ class Cluster(Struct, frozen=True):
 class Field(Struct, frozen=True):
     """All in the user's units."""
 
-    name: str
+    name: Annotated[str, Meta(max_length=limits.MAX_NAME_CHARS)]
     scale: Divisor
     mean: Value
     spread: Divisor
@@ -86,7 +86,7 @@ class SiteVariation(Struct, frozen=True):
 
 
 class Versioned(Struct, frozen=True):
-    format: int
+    format: Count
 
 
 class Baseline(Versioned, frozen=True):

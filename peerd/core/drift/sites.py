@@ -156,7 +156,9 @@ class AgainstOthers:
         # The others' variance is everyone's, less this site's own and that which lies between the two.
         own_part = own.variances + (own.means - everyone.means) * offsets
         variances = (1 + ratio) * everyone.variances - ratio * own_part
-        deviations = offsets / np.sqrt(np.maximum(variances, everyone.variances / 100).clip(1e-60 + (1e-9 * own.means) ** 2))
+        deviations = offsets / np.sqrt(
+            np.maximum(variances, everyone.variances / 100).clip(1e-60 + (1e-9 * own.means) ** 2)
+        )
         score = min(max(deviations @ deviations - len(offsets) / own.points, 0) / DEVIATIONS**2, limits.MAX_LENGTH)
         score, fields = float(score), _furthest(self._names, offsets, deviations)
         if model is None or self._centroids is None:

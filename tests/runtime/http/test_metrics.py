@@ -26,6 +26,9 @@ async def test_metrics_follow_the_status_and_what_is_unknown_has_no_sample(embed
 
 
 async def test_the_manual_lists_exactly_the_metrics(embed):
-    served = re.findall(r"# TYPE (peerd_\w+)", (await call(await embed(threshold=1), "/metrics"))[1])
+    peer = await embed(threshold=1)
+    peer.add([[x, x % 7] for x in range(300)])
+    await peer.set_baseline()
+    served = re.findall(r"# TYPE (peerd_\w+)", (await call(peer, "/metrics"))[1])
     manual = (Path(__file__).parents[3] / "docs/operating.md").read_text()
     assert set(re.findall(r"^\| `(peerd_\w+)", manual, re.MULTILINE)) == set(served)
