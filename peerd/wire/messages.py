@@ -170,7 +170,7 @@ class Report(RuleMessage, frozen=True, tag=8):
     """New values for the sender's side of a ledger.
 
     With a `step`, `values` are whole numbers of steps to add to the last values. `weights` is left out if they stand.
-    `rows` names the instances, unless all are meant. `seen` counts the reports received, to show when two have crossed.
+    `rows` names the rows, unless they are the first. `seen` counts the reports received, to show when two have crossed.
     """
 
     values: Array

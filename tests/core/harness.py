@@ -81,6 +81,11 @@ class Cluster(Network):
     def request_rebuild(self, host):
         return all(self.ask(host, question).built for question in REBUILDS)
 
+    def request_later(self, host):
+        """Ask for new models, and do not wait for them."""
+        for question in REBUILDS:
+            self.tell(host, inputs.Ask(-1, question))
+
     def ask(self, host, question):
         request = len(host.answers)
         self.tell(host, inputs.Ask(request, question))

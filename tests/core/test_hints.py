@@ -46,3 +46,9 @@ def test_the_root_says_when_a_sample_alone_cannot_reach_epsilon():
         net.fill(lambda _, count: np.random.default_rng(0).normal(size=(count, 2)))
         net.run(3)
         assert ("sample's noise" in " ".join(net.views()[0].hints)) == hinted
+
+
+def test_points_that_leave_before_max_age_are_pointed_out():
+    net, before = hints_after(lambda points: points, max_age=100.0)
+    net.feed(net.hosts[1], np.zeros((1, 2)))
+    assert (before, "before max_age" in " ".join(net.views()[1].hints)) == ("", True)

@@ -236,11 +236,9 @@ class Root:
 
         plan = self._plan(cause, held, previous, misfit)
         reason: Reason | None = None if cause == "review" else cause
-        if (
-            self._number == MEAN
-            and self._reviews(held._replace(model=previous))
-            and (cause != "drift" or not plan.scale_points)
-        ):
+        # While data moves, a window holds both sides of the move, and its spread says nothing of the scale.
+        calm = cause != "drift" or not scale.is_firm(previous, context.settings)
+        if self._number == MEAN and calm and self._reviews(held._replace(model=previous)):
             if measured := (yield from scale.measure(previous, census.points, context.settings)):
                 rescaled = previous and previous.rescaled(measured.scale)
                 plan = replace(plan, scale=measured.scale, scale_points=measured.points, previous=rescaled, start=None)

@@ -49,10 +49,14 @@ class ScaleChanged(Event):
         return {"type": "scale", "message": f"the scale changed: {changes}", **details}
 
 
+def is_firm(model: Model | None, settings: Settings) -> bool:
+    """Whether the model's scale was measured on enough points."""
+    return model is not None and model.scale_points >= min(ENOUGH_POINTS, settings.window)
+
+
 def is_fixed(model: Model | None, settings: Settings) -> bool:
     """Whether the model's scale must stand, because the user has given a distance in its units."""
-    firm = model is not None and model.scale_points >= min(ENOUGH_POINTS, settings.window)
-    return firm and (settings.parameters.epsilon is not None or settings.threshold is not None)
+    return is_firm(model, settings) and (settings.parameters.epsilon is not None or settings.threshold is not None)
 
 
 def measure(previous: Model | None, points: int, settings: Settings) -> Procedure[Measured | None]:
@@ -60,7 +64,7 @@ def measure(previous: Model | None, points: int, settings: Settings) -> Procedur
     size, present = max(min(ROWS, VALUES // settings.dim), 2 * ENOUGH_POINTS), np.ones(settings.dim)
     if previous and previous.scale_points and previous.scale is not None:
         present = previous.scale
-    firm = previous is not None and previous.scale_points >= min(ENOUGH_POINTS, settings.window)
+    firm = is_firm(previous, settings)
     for rows in (size, CONFIRMING * size) if firm else (2 * size,):
         sample: Sample | None
         _, sample = yield SpreadQuestion(rows, points)

@@ -40,10 +40,10 @@ class Ledger:
 
 def applied(vectors: Floats, report: Report, zone: SafeZone) -> Floats:
     """One side of a ledger after a report."""
-    if report.rows and max(report.rows) >= len(vectors):
-        raise ProtocolError("a report names a row that does not exist")
-    rows = np.arange(len(vectors)) if report.rows is None else np.array(report.rows, dtype=np.intp)
     result, width = vectors.copy(), vectors.shape[1] - 1
+    rows = np.arange(report.values.size // width) if report.rows is None else np.array(report.rows, dtype=np.intp)
+    if rows.max(initial=0) >= len(vectors):
+        raise ProtocolError("a report names a row that does not exist")
     values = expect(report.values, len(rows) * width).reshape(len(rows), width)
     if report.step is None:
         result[rows, :-1] = values
@@ -53,6 +53,6 @@ def applied(vectors: Floats, report: Report, zone: SafeZone) -> Floats:
     return result
 
 
-def named(rows: Indices, vectors: Floats) -> tuple[int, ...] | None:
-    """These rows of a ledger, as a report names them."""
-    return None if len(rows) == len(vectors) else tuple(rows.tolist())
+def named(rows: Indices) -> tuple[int, ...] | None:
+    """These ascending rows of a ledger, as a report names them. The first so many need no names."""
+    return None if not len(rows) or rows[-1] == len(rows) - 1 else tuple(rows.tolist())

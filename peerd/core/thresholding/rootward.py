@@ -192,7 +192,7 @@ class Rootward(Rule):
         new, old, room = (encoding.carried(each, rows) for each in (wanted, sent, weighed(wanted, kept)))
         tolerance = room * REPORT_ERROR / 4
         weights = None if (np.abs(new - old) <= tolerance).all() else narrow(new, tolerance)
-        report = Report(self._monitor, uplink.epoch, values[changed].ravel(), step, weights, named(rows[changed], sent))
+        report = Report(self._monitor, uplink.epoch, values[changed].ravel(), step, weights, named(rows[changed]))
         after = applied(sent, report, zone)
         fine = zone.violations(weighed(wanted - after, kept)) <= REPORT_ERROR
         fits = zone.violations(self.knowledge - after) <= 1
@@ -201,5 +201,5 @@ class Rootward(Rule):
     def _exact(self, uplink: Ledger, rows: Indices) -> tuple[Report, Floats]:
         fair = self._fair()
         weights = self.zone.encoding.carried(fair, rows)
-        report = Report(self._monitor, uplink.epoch, fair[rows, :-1].ravel(), None, weights, named(rows, fair))
+        report = Report(self._monitor, uplink.epoch, fair[rows, :-1].ravel(), None, weights, named(rows))
         return report, applied(uplink.sent, report, self.zone)

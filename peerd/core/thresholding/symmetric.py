@@ -197,7 +197,7 @@ class Symmetric(Rule):
             ledger.epoch,
             values[rows].ravel(),
             weights=weights[rows, 0] if reweighed[rows].any() else None,
-            rows=named(rows, wanted),
+            rows=named(rows),
             seen=talk.seen,
         )
         ledger.sent = applied(ledger.sent, report, self.zone)

@@ -1,0 +1,46 @@
+"""In many dimensions the radius is nearly all noise, and a new topic moves no centroid by ε."""
+
+import numpy as np
+import pytest
+
+from tests.core.harness import Cluster, distances
+
+DIM, USUAL = 192, 5
+
+
+class Topics:
+    """Unit vectors around topics that lie about 0.55 apart, at a radius of about 0.9."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.centers = self.rng.normal(0, 0.42 / np.sqrt(DIM), (USUAL + 1, DIM))
+        self.net = Cluster(6, seed, dim=DIM, k=6, window=1000)
+
+    def draw(self, count, new):
+        topics = self.rng.choice(USUAL + 1, count, p=[(1 - new) / USUAL] * USUAL + [new])
+        points = self.centers[topics] + self.rng.normal(0, 0.9 / np.sqrt(DIM), (count, DIM))
+        return (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
+
+    def stream(self, windows, new=0.0):
+        for _ in range(10 * windows):
+            self.net.fill(lambda _, count: self.draw(count // 10, new))
+            self.net.run(10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_new_topic_gets_a_centroid_and_a_new_id_within_two_windows(seed):
+    topics = Topics(seed)
+    net = topics.net
+    net.fill(lambda _, count: topics.draw(count, 0))
+    net.settle()
+    before = net.model()
+    topics.stream(4)
+    assert net.model().key == before.key
+    topics.stream(2, new=0.1)
+    after = net.model()
+    apart = distances(topics.centers[-1:], after.centers)[0]
+    assert apart.min() < 0.2
+    number, fields = after.ids[apart.argmin()], net.hosts[3].node.settings.fields
+    told = [event.describe(fields) for _, event in net.hosts[3].events]
+    (message,) = (each["message"] for each in told if number in each.get("added", ()))
+    assert number not in before.ids and f"new clusters: {number}" in message
