@@ -15,9 +15,11 @@ from peerd.numerics.sampling import Cells
 
 MAX_STEPS = 100
 SETTLED = 1e-4  # Lloyd's algorithm stops once a step saves less than this share of the cost.
-STARTS = 6
+STARTS = 9
+# The part of the budget that each start trims while it seeds. Trimming all of it hides clusters not much larger than that.
+SEEDING = 1.0, 0.5, 0.0
 SWAP_CANDIDATES = 16
-SWAP_PATIENCE = 3
+SWAP_PATIENCE = 4
 LOYALTY = 0.005  # Fresh centroids must be this much cheaper than the current ones, whose ids users rely on.
 
 
@@ -63,7 +65,7 @@ class Problem:
 
     def search(self, current: Floats | None = None) -> Floats:
         """The best centroids found from the current ones and from k-means++ starts, each improved by swaps."""
-        best = self._swap(min((self._settle(None) for _ in range(STARTS)), key=lambda found: found.cost))
+        best = self._swap(min((self._settle(None, SEEDING[start % len(SEEDING)]) for start in range(STARTS)), key=lambda found: found.cost))
         if current is not None and len(current) <= self._k:
             kept = self._swap(self._settle(current))
             if kept.cost <= best.cost * (1 + LOYALTY):
@@ -95,18 +97,18 @@ class Problem:
                 break
         return Solution(centers, max(cost - saved, 0), kept)
 
-    def _trim(self, squares: Floats) -> Floats:
-        return trim((squares + self._spreads) * self._exposed, self._weights, self._budget)
+    def _trim(self, squares: Floats, part: float = 1.0) -> Floats:
+        return trim((squares + self._spreads) * self._exposed, self._weights, part * self._budget)
 
     def _occupied(self, centers: Floats) -> Floats:
         squares = self._distances.to(centers)
         return centers[np.bincount(squares.argmin(axis=0), self._trim(squares.min(axis=0)), len(centers)) > 0]
 
-    def _settle(self, centers: Floats | None) -> Solution:
-        """Fill up to k centroids by greedy k-means++, then run Lloyd's algorithm."""
+    def _settle(self, centers: Floats | None, part: float = 1.0) -> Solution:
+        """Fill up to k centroids by greedy k-means++, trimming this `part` of the budget, and run Lloyd's algorithm."""
         centers = self._points[self._pick(self._weights, 1)] if centers is None else self._occupied(centers)
         nearest = self._distances.to(centers).min(axis=0)
-        while len(centers) < self._k and (odds := (kept := self._trim(nearest)) * nearest).any():
+        while len(centers) < self._k and (odds := (kept := self._trim(nearest, part)) * nearest).any():
             candidates = self._points[self._pick(odds, 2 + int(2 * math.log(self._k)))]
             outcomes = np.minimum(self._distances.to(candidates), nearest)
             best = (outcomes @ kept).argmin()

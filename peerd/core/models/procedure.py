@@ -95,7 +95,7 @@ def review(model: Model, searched: Profile | None, peers: int) -> Procedure[Reas
         return None
     profile = Profile.of(sums.table(), len(model.ids))
     if (
-        vanished(searched or Profile.of_model(model), profile)
+        vanished(searched or Profile.of_model(model), profile, model)
         and profile.outliers <= model.parameters.outliers * profile.points
     ):
         return "vanished"

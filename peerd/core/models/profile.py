@@ -22,6 +22,7 @@ COSTLY = 0.04  # A change in the whole radius by this share changes the cost by 
 TELLING = 0.07  # A change in the whole radius by this many standard deviations of a point's distance.
 SWOLLEN = 1.6  # The factor by which a cluster's share has changed...
 SWOLLEN_SHARE = 0.03  # ...if that is at least this share of all points.
+TINY = 0.003  # Clusters under this share are, as a rule, wild readings that were too many to leave out.
 SIGMAS = 3.0  # A change within this many standard errors may be chance.
 
 
@@ -69,10 +70,14 @@ def reshaped(before: Profile, after: Profile, outliers: float, error: float = 0.
     return bool(abs(growth @ after.shares) > RESHAPED * before.radius + error or starved.any() or split.any())
 
 
-def vanished(before: Profile, after: Profile) -> bool:
-    """Whether a cluster has lost most of its points. A steady cluster of a dozen can dwindle to two by luck."""
+def vanished(before: Profile, after: Profile, model: Model) -> bool:
+    """Whether a cluster has lost nearly all its points.
+
+    By luck, one window can lose all but two of a dozen, or all of a few. For a tiny cluster a few are all that it has.
+    """
     expected = before.shares * after.points
-    return bool(((after.counts <= np.maximum(STARVED * expected - 2, 0)) & (expected >= 5)).any())
+    telling = (expected >= 5) | ((before.counts > 0) & (model.shares < TINY))
+    return bool((telling & (after.counts <= np.maximum(STARVED * expected - 2, 0))).any())
 
 
 def changed(before: Profile, after: Profile, model: Model, *, surely: bool) -> bool:
@@ -89,6 +94,11 @@ def changed(before: Profile, after: Profile, model: Model, *, surely: bool) -> b
         chance * math.sqrt(outliers) if surely else 0
     )
 
+    # Wild readings that took centroids have become few enough to leave out.
+    tiny = model.shares < TINY
+    wild, wild_before = ((each.counts[tiny].sum() + each.outliers) / each.points for each in (after, before))
+    ebbed = tiny.any() and wild <= model.parameters.outliers < wild_before
+
     # Centroids fit the n points that placed them better than they fit later ones, by about k in n.
     growth = after.radius - radius
     growth = abs(growth) - (radius * len(shares) / max(model.points, 1) if growth > 0 else 0)
@@ -101,4 +111,4 @@ def changed(before: Profile, after: Profile, model: Model, *, surely: bool) -> b
     counts = np.maximum(np.minimum(before.counts, after.counts), 1e-9)
     sure = growths > SIGMAS * np.maximum(after.deviations, deviation) * np.sqrt(2 / counts)
     split = sure & ((growths * shares > COSTLY / 2 * radius) | (growths > SPLIT * (radius + before.radii)))
-    return bool(crowded or spread or swollen.any() or split.any()) or vanished(before, after)
+    return bool(crowded or ebbed or spread or swollen.any() or split.any()) or vanished(before, after, model)

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from peerd.core import tuning
 from peerd.numerics.window import Window
 
 P = TypeVar("P", contravariant=True)
@@ -32,6 +33,7 @@ class Watchdog(Generic[Q]):
     def __init__(self, window: Window, look: Callable[[], Q], differ: Differ[Q], tau: float, now: float) -> None:
         self._window, self._look, self._differ, self._tau = window, look, differ, tau
         self._latest = self._looked = self._looked_before = Mark(now, 0)
+        self._modelled = 0
         self.reset(None)
 
     def reset(self, reference: Q | None) -> None:
@@ -44,6 +46,10 @@ class Watchdog(Generic[Q]):
         """Compare with the window as it is now."""
         self.reset(self._look())
         self._paused_at = math.inf
+
+    def defer(self) -> None:
+        """A new model has come, so the data is still on the move."""
+        self._modelled = self._latest.moves
 
     def due(self, now: float) -> float:
         """When to ask for a review. Call it whenever the window's sums are new, and again at that time."""
@@ -59,7 +65,8 @@ class Watchdog(Generic[Q]):
             if self._changed(surely=False):
                 return now
             self._suspected, self._paused_at = None, math.inf
-        if self._suspected and moves - self._suspected.moves >= LASTING * turnover:
+        calm = moves - self._modelled >= tuning.REVIEW_CALM * turnover
+        if self._suspected and moves - self._suspected.moves >= LASTING * turnover and calm:
             return min(self._suspected.time + self._tau, self._paused_at)
         return self._paused_at
 
