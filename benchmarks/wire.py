@@ -28,10 +28,13 @@ MB = 1e6
 
 
 def recorded(data, name, share, rate):
+    """The peers measure their own scale. The one given here is for the rivals."""
     paths = sorted((data / name).glob("*.csv*"))
     streams = [file.read() for file in open_files(paths, ReadOptions(tuple(RECORDED[name][0].split(","))))]
     rows = WINDOW + round(share * (max(map(len, streams)) - WINDOW))
-    return Scenario.of(Workload([each[:rows] for each in streams]), scale=standardize(streams), rate=rate)
+    return Scenario.of(
+        Workload([each[:rows] for each in streams]), scale=standardize(streams), standardize=True, rate=rate
+    )
 
 
 def embeddings(data, rows, rate):

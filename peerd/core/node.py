@@ -7,9 +7,10 @@ import numpy as np
 
 from peerd.core import hints, inputs
 from peerd.core.context import Context
-from peerd.core.effects import Answer, Effect
+from peerd.core.effects import Answer, Effect, Send
 from peerd.core.events import Refused
 from peerd.core.local import Local, MicroclusterSource, Pulse, Scale
+from peerd.core.models.messages import Nudge
 from peerd.core.models.monitor import ModelMonitor
 from peerd.core.monitors.registry import MONITORS
 from peerd.core.questions.waves import Waves
@@ -21,7 +22,7 @@ from peerd.errors import ProtocolError
 from peerd.model import Model
 from peerd.numerics.scales import as_scale
 from peerd.numerics.window import Window
-from peerd.wire.messages import Busy, Message, MonitorMessage, NeighbourMessage, Reply, Request, TreeMessage
+from peerd.wire.messages import Busy, Message, MonitorMessage, NeighbourMessage, Reply, Report, Request, TreeMessage
 
 
 class Timed(Protocol):
@@ -74,17 +75,13 @@ class Node:
         if self._window_due <= now:
             self.window.expire(now)
             self._window_changed()
-        while True:
-            deadline = self._window_due
-            for part in self._timed:
-                if part.due <= now:
-                    part.poll()
-                    break
-                if part.due < deadline:
-                    deadline = part.due
-            else:
-                break
-        self._deadline = deadline
+        self._poll(now)
+        if context.effects and any(
+            isinstance(each, Send) and isinstance(each.message, Report | Nudge) for each in context.effects
+        ):
+            for monitor in self.monitors:
+                monitor.ride()
+            self._poll(now)
         effects, context.effects = context.effects, []
         return effects
 
@@ -108,6 +105,19 @@ class Node:
             ),
             monitors={monitor.name: monitor.view() for monitor in self.monitors},
         )
+
+    def _poll(self, now: float) -> None:
+        """Poll the parts until none is due. A part may wake any other, so each poll starts the round over."""
+        while True:
+            self._deadline = self._window_due
+            for part in self._timed:
+                if part.due <= now:
+                    part.poll()
+                    break
+                if part.due < self._deadline:
+                    self._deadline = part.due
+            else:
+                return
 
     def _route(self, event: inputs.Input) -> None:
         context, links = self._context, self.tree.links

@@ -65,7 +65,12 @@ class Problem:
 
     def search(self, current: Floats | None = None) -> Floats:
         """The best centroids found from the current ones and from k-means++ starts, each improved by swaps."""
-        best = self._swap(min((self._settle(None, SEEDING[start % len(SEEDING)]) for start in range(STARTS)), key=lambda found: found.cost))
+        best = self._swap(
+            min(
+                (self._settle(None, SEEDING[start % len(SEEDING)]) for start in range(STARTS)),
+                key=lambda found: found.cost,
+            )
+        )
         if current is not None and len(current) <= self._k:
             kept = self._swap(self._settle(current))
             if kept.cost <= best.cost * (1 + LOYALTY):

@@ -2,7 +2,8 @@
 
 An array is a msgpack extension. Its type is the index of its element type in `DTYPES`, plus `MATRIX` if it has two
 axes, in which case the data opens with the number of columns as two little-endian bytes. A float64 array travels in
-the narrowest type that holds it exactly, and every array of floats arrives as float64.
+the narrowest type that holds it exactly, and every array of floats arrives as float64. A list of small whole numbers
+travels as two to a byte, with the type `NIBBLES`.
 """
 
 import math
@@ -23,10 +24,15 @@ Step = Annotated[int, Meta(ge=-4000, le=1300)]  # A length, in quarters of a pow
 
 DTYPES = tuple(np.dtype(code) for code in ("<f8", "<f4", "<f2", "i1"))
 MATRIX = 8
-LEVELS = 127  # Of a signed byte, on each side of zero.
+NIBBLES = 4
+FINE, COARSE = 127, 7  # The levels on each side of zero in a byte, and in half a byte.
+NO_NIBBLE = 15  # It fills the last byte of a list of odd length.
 
 
 def to_extension(array: Array) -> Ext:
+    if array.dtype == np.int8 and array.ndim == 1 and -COARSE <= array.min(initial=0) <= array.max(initial=0) <= COARSE:
+        nibbles = np.append(array + COARSE, [NO_NIBBLE] * (len(array) % 2)).astype(np.uint8)
+        return Ext(NIBBLES, (nibbles[::2] | nibbles[1::2] << 4).tobytes())
     array = _narrowest(array, 0) if array.dtype == float else array
     code = DTYPES.index(array.dtype)
     if array.ndim == 1:
@@ -35,6 +41,10 @@ def to_extension(array: Array) -> Ext:
 
 
 def from_extension(_: type, extension: object) -> Array:
+    if isinstance(extension, Ext) and extension.code == NIBBLES:
+        pairs = np.frombuffer(extension.data, np.uint8)
+        nibbles = np.column_stack([pairs & 15, pairs >> 4]).ravel()
+        return nibbles[nibbles != NO_NIBBLE].astype(np.int8) - np.int8(COARSE)
     if not isinstance(extension, Ext) or not 0 <= extension.code < 2 * MATRIX or extension.code % MATRIX >= len(DTYPES):
         raise ValueError("expected an array")
     dtype, data = DTYPES[extension.code % MATRIX], bytes(extension.data)
@@ -69,10 +79,10 @@ def _narrowest(array: Floats, tolerance: float | Floats) -> Array:
     return array
 
 
-def quantize(array: Floats) -> tuple[Array, int]:
-    """The array as one-byte multiples of a step, and that step's code."""
+def quantize(array: Floats, levels: int = FINE) -> tuple[Array, int]:
+    """The array as multiples of a step, at most `levels` of them, and that step's code."""
     largest = float(np.abs(array).max())
-    step = math.ceil(4 * math.log2(max(largest / LEVELS, 1e-300)))
+    step = math.ceil(4 * math.log2(max(largest / levels, 1e-300)))
     return np.rint(array / step_length(step)).astype(np.int8), step
 
 

@@ -245,6 +245,11 @@ class ModelMonitor(Monitor):
 
     # Deciding
 
+    def ride(self) -> None:
+        super().ride()
+        if self._position.parent is None and self._vectors is not None and (message := self._root.ride(self._held())):
+            self._nudge(message)
+
     def _decide(self) -> float:
         if not self._on:
             return math.inf

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from peerd import limits
+from peerd.core import tuning
 from peerd.core.models.messages import MAX_MISFIT, Nudge
 from peerd.core.models.zones import units
 from peerd.errors import ProtocolError
@@ -31,7 +32,7 @@ def towards(monitor: int, model: Model, sums: Floats, lead: float, misfit: float
         clusters[:, DISTANCE] / counts - model.radii,
         counts / counts.sum() - model.shares,
     ]
-    values, step = quantize(np.column_stack(changes) / _step_sizes(model))
+    values, step = quantize(np.column_stack(changes) / _step_sizes(model), tuning.LEVELS)
     outliers = round(100 * min(left_out / model.parameters.outliers, 1)) if left_out > 0 else 0
     return Nudge(monitor, values.ravel(), step, wall, min(round(100 * misfit / model.epsilon), MAX_MISFIT), outliers)
 

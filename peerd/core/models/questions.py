@@ -25,7 +25,7 @@ from peerd.wire.arrays import Array, Packed, expect, narrow
 from peerd.wire.messages import Result
 
 RELATIVE_ROUNDING = 1e-3  # Of a cluster's own size, which after a shift may be far under the asker's tolerance.
-SAMPLE_ROUNDING = 0.25  # Of the distance between neighbouring rows.
+SAMPLE_ROUNDING = 0.5  # Of the distance between neighbouring rows.
 LEAST_ROWS = 16  # However few of all the points a subtree holds, it may hold clusters of its own.
 
 

@@ -131,6 +131,15 @@ class Root:
         self._start(cause, held)
         return Step(math.inf)
 
+    def ride(self, held: Held) -> Nudge | None:
+        """A nudge that would soon be due, to go out with that of another model."""
+        now, rule = self._context.now, held.rule
+        idle = self._run is None and self.cause is None and now >= self._acted_at + self._context.settings.tau
+        if not (idle and rule and rule.zone.violation(rule.knowledge) > tuning.RIDE and self._nudgeable(held)):
+            return None
+        self._acted_at = now
+        return self._nudge(held)
+
     def _situation(self, held: Held) -> Situation:
         base, census, drifted = held.base, self._position.census, bool(held.rule and held.rule.stable)
         known, wanted = self._wanted_scale(held)

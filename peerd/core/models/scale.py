@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from peerd import limits
 from peerd.core.events import Event
 from peerd.core.models.questions import SpreadQuestion
 from peerd.core.models.runner import Job, Procedure
@@ -22,12 +23,12 @@ from peerd.numerics.window import Window
 from peerd.wire.arrays import narrow
 
 OFF = 3.0
+# A review first takes a small sample, which is noisy. If that finds a spread about threefold off, a large one must
+# confirm it. The second factor is lower, so that a spread near the limit does not cost a large sample again and again.
+SUSPECTED, CONFIRMED = 2.8, 2.5
+SMALL_SAMPLE, LARGE_SAMPLE = 384, 4096
+MOST_VALUES = 1 << 16  # In a sample. Many fields get fewer rows, but never fewer than a small sample has.
 ENOUGH_POINTS = 100  # A scale from fewer is only a start, and the next rebuild measures it again whatever the settings.
-ROWS, VALUES = (
-    2048,
-    1 << 15,
-)  # The most in a sample. Many fields get fewer rows, but at least `ENOUGH_POINTS` twice over.
-CONFIRMING = 4  # A change must show again in a sample this many times larger, since rare readings make spreads noisy.
 LOCAL_CHANGE = 1.5  # A peer asks for a review when one of its own fields has changed by this factor.
 LOCAL_ROWS = 512
 
@@ -61,11 +62,12 @@ def is_fixed(model: Model | None, settings: Settings) -> bool:
 
 def measure(previous: Model | None, points: int, settings: Settings) -> Procedure[Measured | None]:
     """The scale for the next model. None if `previous` has a measured one that stands, or there are no points."""
-    size, present = max(min(ROWS, VALUES // settings.dim), 2 * ENOUGH_POINTS), np.ones(settings.dim)
+    present = np.ones(settings.dim)
+    large = min(max(MOST_VALUES // settings.dim, SMALL_SAMPLE), LARGE_SAMPLE, limits.MAX_SAMPLE_VALUES // settings.dim)
     if previous and previous.scale_points and previous.scale is not None:
         present = previous.scale
     firm = is_firm(previous, settings)
-    for rows in (size, CONFIRMING * size) if firm else (2 * size,):
+    for rows, factor in [(min(SMALL_SAMPLE, large), SUSPECTED), (large, CONFIRMED)] if firm else [(large, 0.0)]:
         sample: Sample | None
         _, sample = yield SpreadQuestion(rows, points)
         if sample is None or not len(sample.weights):
@@ -73,7 +75,7 @@ def measure(previous: Model | None, points: int, settings: Settings) -> Procedur
         cells = sample.cells(settings.dim)
         found: Floats = yield Job(400 * cells.centers.size, partial(spreads, cells.centers, cells.weights))
         found = np.where(found > 0, found, present)  # A field that is constant for now keeps its scale.
-        if firm and (np.maximum(found / present, present / found) < OFF).all():
+        if (np.maximum(found / present, present / found) < factor).all():
             return None
     scale = np.array(divisors(found))
     return Measured(as_scale(narrow(scale, 1e-3 * scale)), max(round(cells.weights.sum()), 1))

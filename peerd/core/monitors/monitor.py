@@ -97,6 +97,11 @@ class Monitor(ABC):
             self._ledgers[link].congested = congested
             self.wake()
 
+    def ride(self) -> None:
+        """This peer has just sent a report or a nudge. What else it sends now shares that packet's headers."""
+        if self.rule and self._vectors is not None:
+            self.rule.ride()
+
     def receive(self, link: Link, message: MonitorMessage) -> None:
         """The message is from a neighbour in the tree, and from the parent unless it is a rule's."""
         if not isinstance(message, RuleMessage):

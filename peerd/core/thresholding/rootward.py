@@ -4,9 +4,9 @@ A parent sends nothing, so
 
     the sum over all windows = the root's knowledge + every other peer's withheld vector.
 
-A peer reports only when its withheld vector leaves the ball. So while no report is due or under way and the root has no
-alert, the global average is in the ball. That holds for any ledger values that both ends of a link agree on, which
-leaves the rule free to choose how much weight to pass up, what to leave withheld, and how finely to round.
+A peer reports when its withheld vector leaves the safe zone. So while no report is due or under way and the root has no
+alert, the global sum is in the zone. That holds for any ledger values that both ends of a link agree on, which leaves
+the rule free to choose how much weight to pass up, when to report early, and how finely to round.
 """
 
 import math
@@ -24,15 +24,17 @@ from peerd.core.tree.position import differs
 from peerd.core.tree.tree import Tree
 from peerd.errors import ProtocolError
 from peerd.numerics import Floats, Indices
-from peerd.wire.arrays import narrow, quantize
+from peerd.wire.arrays import FINE, narrow, quantize
 from peerd.wire.messages import Report, RuleMessage
 
-SURGE_TAUS = 2  # How long after its last report a surge can still be taken back.
-FILLING = 1.02  # A child's weight that changes by this factor has taken in another window.
-REPORT_ERROR = 0.1  # The share of the room that rounding a report may use.
+SURGE = 2.0  # A violation this large is no drift. If it passes soon, its reports are taken back.
+SURGE_TAUS = 2  # For how many τ after its last report a surge can be taken back.
+FILLING = 1.02  # A child whose weight changes by this factor has taken in another window.
+REPORT_ERROR = 0.3  # The share of the safe zone that rounding a report may use.
+WEIGHT_ERROR = 0.025  # The share of the withheld weight that rounding the weight may use.
 STALE = 2.0  # The weight passed up is renewed once it is off by this factor.
-NO_WEIGHT = 0.01  # Less is what rounding leaves of an empty subtree.
-MOST_VIOLATION = 1e9  # Stands in for the infinite violation of a sum with no weight.
+NO_WEIGHT = 0.01  # Rounding can leave this much weight of an empty subtree.
+MOST_VIOLATION = 1e9  # It stands in for the infinite violation of a sum with no weight.
 
 
 class Rootward(Rule):
@@ -40,11 +42,12 @@ class Rootward(Rule):
         super().__init__(context, tree, monitor, zone)
         self._violation = 0.0  # Of the withheld vector.
         self._excess = Debounce()
-        self._debt = 0.0  # The excess, added up over bucket intervals until `_checked`.
+        self._debt = 0.0  # The violation beyond 1, added up over the bucket intervals until `_checked`.
         self._checked = context.now
-        self._weighed_at: float | None = None  # The weight known when that passed up was last found fair.
-        self._home: Floats | None = None  # What had been sent before a surge.
-        self._home_until = -math.inf
+        # `_weight_is_stale` is slow, so it remembers the weight of the knowledge for which it last said no.
+        self._weighed_at: float | None = None
+        self._before_surge: Floats | None = None  # The sent side of the uplink's ledger, as a surge found it.
+        self._surge_until = -math.inf
         # An uplink that began at zero passes on each window's first sums whole. Were they withheld in part, the root
         # would have an alert about a model that fits, and a rebuild without a warm start would only repeat it.
         self._cold = self._filling = False
@@ -52,7 +55,7 @@ class Rootward(Rule):
     def open(self, ledger: Ledger, start: Subtree | None) -> None:
         super().open(ledger, start)
         if ledger.link is self._position.parent:
-            self._excess, self._debt, self._home = Debounce(), 0.0, None
+            self._excess, self._debt, self._before_surge = Debounce(), 0.0, None
             self._cold = self._filling = start is None
 
     def receive(self, ledger: Ledger, message: RuleMessage) -> None:
@@ -74,7 +77,7 @@ class Rootward(Rule):
         self.stable = self.alerting = False
         if parent is None:
             self.alerting = self.zone.violation(self.knowledge) > 1
-            # An excess held back from a parent that has gone is no alert of a root's.
+            # A new root does not count the time for which it owed its lost parent a report.
             lasted = max(self._excess.note(self.alerting, now), self._position.root_since) + settings.tau
             self.stable = now >= lasted
             return math.inf if self.stable else lasted
@@ -96,8 +99,16 @@ class Rootward(Rule):
         self._report(uplink, passed)
         return math.inf
 
+    def ride(self) -> None:
+        uplink = self.ledgers.get(self._position.parent) if self._position.parent else None
+        ripe = self._violation > tuning.RIDE and self._before_surge is None
+        if uplink and ripe and self._links.just_spoke(uplink.link) and self._may_send(uplink) <= self._context.now:
+            self._report(uplink, False)
+
     def _share(self, peers: int) -> float:
-        """The share of its points' weight that a subtree passes up. The root gets its reserve at any depth."""
+        """The share of its points' weight that a subtree passes up. It is a little more than the reserve, so that the
+        peers between the subtree and the root have some room too.
+        """
         return tuning.RESERVE + tuning.RELAY / math.sqrt(peers)
 
     def _warm(self, subtree: Subtree) -> tuple[Floats, Floats]:
@@ -133,7 +144,7 @@ class Rootward(Rule):
         return stale
 
     def _excess_due(self) -> float:
-        """A small excess may wait for τ, a large one may not: it adds up each bucket interval until it reaches 1."""
+        """When a report is due. The violation beyond 1 adds to a debt each bucket interval, so a small one may wait."""
         now, settings = self._context.now, self._context.settings
         elapsed, self._checked = now - self._checked, now
         excess, began = self._violation - 1, self._excess.since
@@ -142,7 +153,7 @@ class Rootward(Rule):
         self._debt = (
             excess if began == math.inf else self._debt + min(excess, MOST_VIOLATION) * elapsed / settings.bucket
         )
-        if self._debt >= tuning.DEBT - 1e-6:  # A wait that was worked out to reach 1 may miss it by rounding.
+        if self._debt >= tuning.DEBT - 1e-6:  # A wait that was worked out to reach the limit may miss it by rounding.
             return now
         return min(
             self._excess.since + settings.tau, now + settings.bucket * max((tuning.DEBT - self._debt) / excess, 1)
@@ -150,19 +161,23 @@ class Rootward(Rule):
 
     def _surge_has_passed(self, uplink: Ledger) -> bool:
         """Without this, the last report of a short surge could leave the root with an alert that nothing clears."""
-        if self._home is None or self._context.now > self._home_until:
-            self._home = None
+        if self._before_surge is None or self._context.now > self._surge_until:
+            self._before_surge = None
             return False
-        return self.zone.violation(self.knowledge - self._home) <= 1
+        return self.zone.violation(self.knowledge - self._before_surge) <= 1
 
-    def _report(self, uplink: Ledger, go_home: bool) -> None:
+    def _report(self, uplink: Ledger, take_back: bool) -> None:
         now, zone = self._context.now, self.zone
         withheld = self.knowledge - uplink.sent
         rows = np.flatnonzero(zone.violations(withheld) > 1)
-        if go_home or self._filling or not len(rows) or self._weight_is_stale(uplink):
+        if take_back or self._filling or not len(rows) or self._weight_is_stale(uplink):
             rows = np.arange(len(withheld))
-        wanted = self._wanted(uplink, go_home)
-        report, after = self._rounded(uplink, wanted, rows) or self._exact(uplink, rows)
+        wanted = self._wanted(uplink, take_back)
+        report, after = (
+            self._rounded(uplink, wanted, rows, tuning.LEVELS)
+            or self._rounded(uplink, wanted, rows, FINE)
+            or self._exact(uplink, rows)
+        )
         if not np.array_equal(after, uplink.sent):
             uplink.sent = after
             self._links.send(uplink.link, report)
@@ -170,27 +185,27 @@ class Rootward(Rule):
         self._excess, self._weighed_at, self._filling = Debounce(), None, False
         self._violation = zone.violation(self.knowledge - after)
 
-    def _wanted(self, uplink: Ledger, go_home: bool) -> Floats:
+    def _wanted(self, uplink: Ledger, take_back: bool) -> Floats:
         """What the ledger should say was sent, once a report has gone."""
         wanted = self._fair()
         if self._filling:
-            self._home = None
-        elif go_home and self._home is not None:
-            wanted, self._home = self._home, None
-        elif self._violation > tuning.SURGE or self._home is not None:
-            if self._home is None and uplink.sent.any():
-                self._home = uplink.sent
-            self._home_until = self._context.now + SURGE_TAUS * self._context.settings.tau
+            self._before_surge = None
+        elif take_back and self._before_surge is not None:
+            wanted, self._before_surge = self._before_surge, None
+        elif self._violation > SURGE or self._before_surge is not None:
+            if self._before_surge is None and uplink.sent.any():
+                self._before_surge = uplink.sent
+            self._surge_until = self._context.now + SURGE_TAUS * self._context.settings.tau
         return wanted
 
-    def _rounded(self, uplink: Ledger, wanted: Floats, rows: Indices) -> tuple[Report, Floats] | None:
-        """A report of one byte a component and the ledger after it, unless that leaves too little room."""
+    def _rounded(self, uplink: Ledger, wanted: Floats, rows: Indices, levels: int) -> tuple[Report, Floats] | None:
+        """A report of whole steps and the ledger after it, unless that leaves too little room."""
         zone, encoding, sent = self.zone, self.zone.encoding, uplink.sent
         kept = np.maximum((self.knowledge - wanted)[:, WEIGHT], 0)
-        values, step = quantize(((wanted - sent)[:, :-1] * zone.units)[rows])
+        values, step = quantize(((wanted - sent)[:, :-1] * zone.units)[rows], levels)
         changed = encoding.changed(values)
         new, old, room = (encoding.carried(each, rows) for each in (wanted, sent, weighed(wanted, kept)))
-        tolerance = room * REPORT_ERROR / 4
+        tolerance = room * WEIGHT_ERROR
         weights = None if (np.abs(new - old) <= tolerance).all() else narrow(new, tolerance)
         report = Report(self._monitor, uplink.epoch, values[changed].ravel(), step, weights, named(rows[changed]))
         after = applied(sent, report, zone)

@@ -61,6 +61,10 @@ class Rule(ABC):
     def check(self, local: Floats) -> float:
         """Send the reports that are due, and set the alert. Returns when to check again if nothing changes."""
 
+    def ride(self) -> None:
+        """Send a report that would soon be due, if a packet has just left for the parent."""
+        return
+
     @abstractmethod
     def misfit(self) -> float:
         """The length of the average that this peer holds against ε."""

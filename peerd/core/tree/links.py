@@ -123,6 +123,9 @@ class Links:
             if link.relays or isinstance(message, Request):
                 self.probe(link)
 
+    def just_spoke(self, link: Link) -> bool:
+        return link.heartbeat is not None and link.heartbeat.spoke == self._context.now
+
     def probe(self, link: Link, suspected: bool = False) -> None:
         """Close the link unless the other end shows soon that it is alive. A fixed heartbeat does that by itself."""
         if isinstance(heartbeat := link.heartbeat, AutoHeartbeat):
