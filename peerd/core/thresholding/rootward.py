@@ -30,7 +30,7 @@ from peerd.wire.messages import Report, RuleMessage
 SURGE = 2.0  # A violation this large is no drift. If it passes soon, its reports are taken back.
 SURGE_TAUS = 2  # For how many τ after its last report a surge can be taken back.
 FILLING = 1.02  # A child whose weight changes by this factor has taken in another window.
-REPORT_ERROR = 0.3  # The share of the safe zone that rounding a report may use.
+COARSE_ERROR, FINE_ERROR = 0.3, 0.1  # The shares of the safe zone that rounding a report may use.
 WEIGHT_ERROR = 0.025  # The share of the withheld weight that rounding the weight may use.
 STALE = 2.0  # The weight passed up is renewed once it is off by this factor.
 NO_WEIGHT = 0.01  # Rounding can leave this much weight of an empty subtree.
@@ -172,11 +172,12 @@ class Rootward(Rule):
         rows = np.flatnonzero(zone.violations(withheld) > 1)
         if take_back or self._filling or not len(rows) or self._weight_is_stale(uplink):
             rows = np.arange(len(withheld))
+        # Coarse rounding suits drift. Where the root's knowledge is meant to fit, it could leave a false alert.
+        drifting = not (take_back or self._filling)
         wanted = self._wanted(uplink, take_back)
+        coarse = self._rounded(uplink, wanted, rows, tuning.LEVELS, COARSE_ERROR) if drifting else None
         report, after = (
-            self._rounded(uplink, wanted, rows, tuning.LEVELS)
-            or self._rounded(uplink, wanted, rows, FINE)
-            or self._exact(uplink, rows)
+            coarse or self._rounded(uplink, wanted, rows, FINE, FINE_ERROR) or self._exact(uplink, wanted, rows)
         )
         if not np.array_equal(after, uplink.sent):
             uplink.sent = after
@@ -198,8 +199,10 @@ class Rootward(Rule):
             self._surge_until = self._context.now + SURGE_TAUS * self._context.settings.tau
         return wanted
 
-    def _rounded(self, uplink: Ledger, wanted: Floats, rows: Indices, levels: int) -> tuple[Report, Floats] | None:
-        """A report of whole steps and the ledger after it, unless that leaves too little room."""
+    def _rounded(
+        self, uplink: Ledger, wanted: Floats, rows: Indices, levels: int, error: float
+    ) -> tuple[Report, Floats] | None:
+        """A report of whole steps and the ledger after it, unless rounding uses more than `error` of the zone."""
         zone, encoding, sent = self.zone, self.zone.encoding, uplink.sent
         kept = np.maximum((self.knowledge - wanted)[:, WEIGHT], 0)
         values, step = quantize(((wanted - sent)[:, :-1] * zone.units)[rows], levels)
@@ -209,12 +212,12 @@ class Rootward(Rule):
         weights = None if (np.abs(new - old) <= tolerance).all() else narrow(new, tolerance)
         report = Report(self._monitor, uplink.epoch, values[changed].ravel(), step, weights, named(rows[changed]))
         after = applied(sent, report, zone)
-        fine = zone.violations(weighed(wanted - after, kept)) <= REPORT_ERROR
+        # Some of a zone's faces are one-sided, and the parent sees the error with the opposite sign.
+        fine = np.maximum(*(zone.violations(weighed(sign * (wanted - after), kept)) for sign in (1, -1))) <= error
         fits = zone.violations(self.knowledge - after) <= 1
         return (report, after) if (fine & fits)[rows].all() else None
 
-    def _exact(self, uplink: Ledger, rows: Indices) -> tuple[Report, Floats]:
-        fair = self._fair()
-        weights = self.zone.encoding.carried(fair, rows)
-        report = Report(self._monitor, uplink.epoch, fair[rows, :-1].ravel(), None, weights, named(rows))
+    def _exact(self, uplink: Ledger, wanted: Floats, rows: Indices) -> tuple[Report, Floats]:
+        weights = self.zone.encoding.carried(wanted, rows)
+        report = Report(self._monitor, uplink.epoch, wanted[rows, :-1].ravel(), None, weights, named(rows))
         return report, applied(uplink.sent, report, self.zone)
