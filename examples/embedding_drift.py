@@ -1,12 +1,18 @@
 """Model servers notice together when one of them starts to get a new kind of request.
 
 Each server holds a `peerd.Peer` on its own event loop and adds the embedding of every request. Here three share one
-process, and the embeddings are made up: unit vectors scattered around a few topics.
+process.
 
-    python examples/embedding_drift.py
+    python examples/embedding_drift.py                        # made-up embeddings
+    python examples/embedding_drift.py a.npy b.npy c.npy ...  # your own: a file for each topic, and the last is the new one
+
+The made-up ones are shaped like those of a sentence model, where a request lies further from its own topic's centre than
+topics lie from each other. Distances then hardly tell a new topic from a usual one, but the nearest centroid does.
 """
 
 import asyncio
+import sys
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
@@ -15,18 +21,18 @@ from numpy.typing import NDArray
 
 import peerd
 
-DIM, WINDOW = 128, 2000
-USUAL, NEW = [0, 1, 2, 3], [4]
+WINDOW = 2000
 
 random = np.random.default_rng(0)
-topics = random.standard_normal((5, DIM))
+topics = [np.load(path) for path in sys.argv[1:]] or [
+    random.normal(center, 2.2, (2000, 384)) for center in random.standard_normal((6, 384))
+]
+DIM, USUAL, NEW = topics[0].shape[1], list(range(len(topics) - 1)), [len(topics) - 1]
 
 
-def embed(subjects: Sequence[int], count: int) -> NDArray[np.float64]:
+def embed(subjects: Sequence[int], count: int) -> NDArray[np.float32]:
     """Stands in for your model."""
-    vectors: NDArray[np.float64] = random.normal(topics[random.choice(subjects, count)], 0.4)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors
+    return np.array([random.choice(topics[subject]) for subject in random.choice(subjects, count)], np.float32)
 
 
 def server(name: str, join: str | None = None) -> peerd.Peer:
@@ -35,7 +41,8 @@ def server(name: str, join: str | None = None) -> peerd.Peer:
     config = peerd.Config(
         name=name,
         dim=DIM,
-        k=6,
+        k=8,
+        normalize=True,
         window=WINDOW,
         listen="127.0.0.1:0",
         join=[join] if join else [],
@@ -45,11 +52,12 @@ def server(name: str, join: str | None = None) -> peerd.Peer:
     return peerd.Peer(config)
 
 
-def show_distances(peer: peerd.Peer) -> None:
-    """A request that is far from every centroid is unlike what the whole fleet has lately seen."""
-    for label, subjects in (("usual", USUAL), ("new", NEW)):
-        distances = np.array(peer.predict(embed(subjects, 200))["distances"])
-        print(f"  {label} requests lie {distances.mean():.2f} from their nearest centroid")
+def show_where_new_requests_go(peer: peerd.Peer) -> None:
+    usual, new = (Counter(peer.predict(embed(subjects, 1000))["ids"]) for subjects in (USUAL, NEW))
+    ((cluster, count),) = new.most_common(1)
+    print(
+        f"  cluster {cluster} gets {count / 1000:.0%} of the new requests, and {usual[cluster] / 1000:.0%} of the usual"
+    )
 
 
 async def watch_for_drift(peer: peerd.Peer) -> None:
@@ -72,13 +80,13 @@ async def main() -> None:
         for peer in (europe, america, asia):
             peer.add(embed(USUAL, WINDOW))
         await america.rebuild()  # A model would come by itself. This waits for one that has every request in it.
-        show_distances(america)
+        show_where_new_requests_go(america)
 
         print("A new topic turns up in asia alone. In america:")
         watching = asyncio.create_task(watch_for_drift(america))
-        asia.add(embed(USUAL + NEW * 4, WINDOW))
-        await watching
-        show_distances(america)
+        asia.add(embed(USUAL + NEW * len(USUAL), WINDOW))
+        await asyncio.wait_for(watching, 30)
+        show_where_new_requests_go(america)
 
 
 if __name__ == "__main__":

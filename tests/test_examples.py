@@ -29,9 +29,9 @@ def test_the_sensor_fleet_is_quiet_until_the_ventilation_fails(tmp_path):
 
 def test_a_new_topic_at_one_server_gets_a_centroid_at_another(tmp_path):
     output = run(ROOT / "examples/embedding_drift.py", cwd=tmp_path)
-    usual, new, usual_later, new_later = map(float, re.findall(r"lie (\S+) from", output))
-    assert new > 3 * usual
-    assert max(usual_later, new_later) < 1.2 * usual
+    (old, _, mixed), (new, own, strays) = (map(int, each) for each in re.findall(r"(\d+) gets (\d+)%.* (\d+)%", output))
+    assert new != old and mixed > 5 and own > 90 and strays < 2
+    assert re.search(rf"new clusters: [\d, ]*\b{new}\b", output)
     assert "(drift)" in output
 
 

@@ -42,9 +42,9 @@ def to_extension(array: Array) -> Ext:
 
 def from_extension(_: type, extension: object) -> Array:
     if isinstance(extension, Ext) and extension.code == NIBBLES:
-        pairs = np.frombuffer(extension.data, np.uint8)
+        pairs = np.frombuffer(bytes(extension.data), np.uint8)
         nibbles = np.column_stack([pairs & 15, pairs >> 4]).ravel()
-        return nibbles[nibbles != NO_NIBBLE].astype(np.int8) - np.int8(COARSE)
+        return np.asarray(nibbles[nibbles != NO_NIBBLE].astype(np.int8) - COARSE)
     if not isinstance(extension, Ext) or not 0 <= extension.code < 2 * MATRIX or extension.code % MATRIX >= len(DTYPES):
         raise ValueError("expected an array")
     dtype, data = DTYPES[extension.code % MATRIX], bytes(extension.data)

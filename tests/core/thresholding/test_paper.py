@@ -18,39 +18,6 @@ def average(vector):
     return vector[:-1] / vector[-1]
 
 
-def termination_state(rng, peers, draw):
-    """Build a tree backwards from agreements and withheld vectors that `draw` picks. Returns the global average.
-
-    Each peer's knowledge is one point of the region, and each agreement another, light enough that what is withheld
-    is a third. The local vectors are whatever then makes the ledgers add up.
-    """
-    knowledge = [np.append(draw(), 1.0) * 1000 * peers for _ in range(peers)]
-    local = [vector.copy() for vector in knowledge]
-    for child, parent in enumerate(TREES["random"](rng, peers), start=1):
-        agreement = np.append(draw(), 1.0) * rng.uniform(1, 5)
-        sent = np.append(rng.normal(0, 1e4, len(agreement) - 1), agreement[-1] * rng.random())
-        local[parent] -= sent
-        local[child] -= agreement - sent
-    return [average(vector) for vector in local], average(np.sum(local, axis=0))
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_lemma_2_1_agreements_and_withheld_vectors_in_the_ball_put_the_average_there(seed):
-    rng = np.random.default_rng(seed)
-    sites, overall = termination_state(rng, 12, lambda: rng.uniform(0.4, 0.55, 3))
-    assert np.linalg.norm(sites, axis=1).max() > 1
-    assert np.linalg.norm(overall) <= 1
-
-
-@pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize("side", [1, -1])
-def test_lemma_2_2_the_same_holds_on_either_side_of_a_plane(seed, side):
-    rng = np.random.default_rng(seed)
-    sites, overall = termination_state(rng, 12, lambda: np.array([1 + side * rng.uniform(0.01, 0.1), rng.normal()]))
-    assert min(side * (site[0] - 1) for site in sites) < 0
-    assert side * (overall[0] - 1) > 0
-
-
 def thresholding(seed, peers, dim, distance, tree="random", spread=3.0, **options):
     """A silent network whose true mean is `distance` from the reference, with a threshold of 1."""
     rng = np.random.default_rng(seed)
@@ -77,6 +44,37 @@ def rules(net):
 
 def flags(net):
     return {view.threshold.exceeded for view in net.views()}
+
+
+def quiet_state(net):
+    """The average of every agreement and every withheld vector that has weight, and of each peer's own window."""
+    vectors = [
+        vector[0]
+        for rule in rules(net)
+        for ledger in rule.ledgers.values()
+        for vector in (ledger.sent + ledger.received, rule.knowledge - ledger.sent - ledger.received)
+    ]
+    sites = [host.node.window.unordered().mean(axis=0) for host in net.hosts]
+    return np.array([average(vector) for vector in vectors if vector[-1] > 1e-6]), np.array(sites)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_lemma_2_1_agreements_and_withheld_vectors_in_the_ball_put_the_average_there(seed):
+    net, _ = thresholding(seed, 10, 3, 0.7)
+    averages, sites = quiet_state(net)
+    assert np.linalg.norm(sites, axis=1).max() > 1
+    assert np.linalg.norm(averages, axis=1).max() <= 1 + 1e-9
+    assert flags(net) == {False}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_lemma_2_2_the_same_holds_on_the_far_side_of_a_plane(seed):
+    net, _ = thresholding(seed, 10, 1, 1.3)
+    averages, sites = quiet_state(net)
+    side = np.sign(sites.mean())
+    assert (side * sites).min() < 1
+    assert (side * averages).min() >= 1 - 1e-9
+    assert flags(net) == {True}
 
 
 @pytest.mark.parametrize("seed", range(5))
