@@ -3,11 +3,11 @@
 Each server holds a `peerd.Peer` on its own event loop and adds the embedding of every request. Here three share one
 process.
 
-    python examples/embedding_drift.py                        # made-up embeddings
-    python examples/embedding_drift.py a.npy b.npy c.npy ...  # your own: a file for each topic, and the last is the new one
+    python examples/embedding_drift.py                    # made-up embeddings
+    python examples/embedding_drift.py a.npy b.npy c.npy  # your own: a file a topic, and the last is the new one
 
-The made-up ones are shaped like those of a sentence model, where a request lies further from its own topic's centre than
-topics lie from each other. Distances then hardly tell a new topic from a usual one, but the nearest centroid does.
+The made-up ones are shaped like those of a sentence model, where a request lies further from its own topic's centre
+than topics lie from each other. Distances then hardly tell a new topic from a usual one, but the nearest centroid does.
 """
 
 import asyncio

@@ -16,7 +16,7 @@ from peerd.numerics.sampling import Cells
 MAX_STEPS = 100
 SETTLED = 1e-4  # Lloyd's algorithm stops once a step saves less than this share of the cost.
 STARTS = 9
-# The part of the budget that each start trims while it seeds. Trimming all of it hides clusters not much larger than that.
+# The part of the budget that each start trims while it seeds. Trimming all of it hides clusters that are hardly larger.
 SEEDING = 1.0, 0.5, 0.0
 SWAP_CANDIDATES = 16
 SWAP_PATIENCE = 4

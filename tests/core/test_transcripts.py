@@ -1,4 +1,4 @@
-"""The stories in `transcripts/`. A line that starts with `>` is a step, and the lines under it are what the peers then say.
+"""The stories in `transcripts/`. A line that starts with `>` is a step, and those under it are what the peers say.
 
     > peers N [SETTING=VALUE ...]    start N peers in a line, with p0 as the root
     > fill PEER|all X [POINTS]       give them a window, or so many points, around X
