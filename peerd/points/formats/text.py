@@ -62,15 +62,16 @@ class TextReader:
             lines = [line.strip("[] \t") for line in lines]
         lines = list(filter(None, lines))
         pieces: list[Any] = []
-        at = bulk_from = singles = count = 0
+        at = bulk_from = singles = count = streak = 0
         most = size = self.schema.batch_records
         while at < len(lines):
             if at >= bulk_from and (run := self._run(lines, at, size, text)) is not None:
                 if len(run):
                     pieces += self._release_totals() + (run if isinstance(run, list) else [run])
-                at, count = at + len(run), count + len(run)
-                bulk_from = at + (0 if len(run) == size else 1 if len(run) >= _LEAST_RUN else 8 * _LEAST_RUN)
-                size = min(4 * max(len(run), _LEAST_RUN), most)  # Bad lines that come often would waste long tries.
+                at, count, streak = at + len(run), count + len(run), streak + len(run)
+                whole, size = len(run) == size, min(2 * streak + 4 * _LEAST_RUN, most)  # Long tries waste work.
+                if not whole:
+                    bulk_from, streak = at + (1 if streak >= _LEAST_RUN else 4 * _LEAST_RUN), 0
             else:
                 if (span := 1 if self._positional else row_span(lines, at)) is None and not last:
                     self._waiting = lines[at:]
