@@ -14,7 +14,7 @@ def match(old: Floats, reach: Floats, new: Floats) -> dict[int, int]:
     {0: 1}
     """
     distances = np.sqrt(Distances(old).to(new))
-    near = distances <= reach
+    near, reach = distances <= reach, np.minimum(reach, 2 * distances.max())
     # All pairs out of reach cost the same, or one far newcomer would shift a whole chain of clusters that stayed put.
     costs = np.where(near, distances / np.maximum(reach, np.finfo(float).tiny).clip(distances), 1.0 + 1e-6)
     _, columns, _ = lap.lapjv(costs, extend_cost=True)

@@ -37,7 +37,7 @@ class MeanMonitor(ModelMonitor):
                 tuple(divisors_of(each, settings.dim).tolist()) for each in (as_scale(settings.scale), model.scale)
             )
             yield from hints.overruled("scale", ours, roots)
-        if model and self._keeping():
+        if model and self._isolation.keeps():
             yield hints.keeping(self._context.wall - model.built_at)
 
     def _new_watchdog(self) -> Watchdog[Any]:

@@ -11,7 +11,9 @@ from peerd.core.local import Local
 from peerd.core.models import nudge
 from peerd.core.models.events import ModelInstalled
 from peerd.core.models.handover import Move, handover
+from peerd.core.models.isolation import Isolation
 from peerd.core.models.messages import Install, ModelMonitorNumber, Nudge, Opinion, Verdict
+from peerd.core.models.pleas import Pleas
 from peerd.core.models.questions import RebuildQuestion, Rebuilt, SumsWave
 from peerd.core.models.root import Held, Root
 from peerd.core.models.saved import SavedModel
@@ -34,8 +36,6 @@ from peerd.wire.messages import MonitorMessage
 WAVES_IN_MIND = 4  # Sums waves kept for a warm start. A model names the last, but jobs may finish late.
 SUM_SLACK = 1e-3  # Of ε: how far off a window's sums may be, where that makes them quicker.
 SYMMETRIC_ROUNDING = 1e-4  # Of ε.
-RETRY_SECONDS = 2.0  # Before a question to the root is asked again, if a change of the tree lost it.
-KEEP_SECONDS = 600.0  # The least time for which a peer that is cut off keeps the fleet's model.
 # With `refresh = auto`, a peer asks for a refresh when its window has turned over this often since the last rebuild,
 # and this many seconds have passed. Each level of the tree waits a little longer, so that not all ask at once.
 REFRESH_TURNOVERS, REFRESH_SECONDS, REFRESH_STAGGER = 256, 600.0, 5.0
@@ -57,10 +57,9 @@ class ModelMonitor(Monitor):
         self._watchdog: Watchdog[Any] = self._new_watchdog()
         self._opinion: Opinion = "fitting"  # The root's, as far as this peer knows it.
         self._told: Opinion = "fitting"  # What the children take the root's opinion to be.
-        self._plea: RebuildQuestion | None = None  # What this peer has to ask of the root.
-        self._ask_at = -math.inf
-        self._shared = False  # The model is the fleet's, and not one that this peer made by itself.
-        self._alone_since: tuple[float, int] | None = None  # The time, and the window's end, when it was cut off.
+        self._pleas = Pleas(local.context, waves, self.wake)
+        self._recount: RebuildQuestion | None = None  # The plea for each new root, while the model counts lost points.
+        self._isolation = Isolation(local)
 
     @property
     def parameters(self) -> Parameters:
@@ -88,8 +87,8 @@ class ModelMonitor(Monitor):
         if self._on:
             model = saved.model(self.parameters)
             self._install(Install(self.number, model), shared=model.peers > 1)
-            if shrunk:
-                self._plea = RebuildQuestion(self._number, "size")
+            self._recount = RebuildQuestion(self._number, "size") if shrunk else None
+            self._pleas.make(self._recount)
 
     # What the questions tell and ask
 
@@ -115,19 +114,19 @@ class ModelMonitor(Monitor):
 
     def detached(self, link: Link) -> None:
         super().detached(link)
-        if self._position.parent is None and self._divergent:
-            self._plea = None
+        if self._position.parent is None and self._pleas.merging:
+            self._pleas.make(None)
 
     def tree_changed(self) -> None:
         super().tree_changed()
         was_on, self._on = self._on, self.parameters.k > 0
         if was_on and not self._on:
-            self.base, self.model, self._plea = None, None, None
+            self.base, self.model = None, None
+            self._pleas.make(None)
             self._use(None, None)
         if self._position.parent or not self._on:
             self._root.stand_down()
-        if self._tree.shortfall != "isolated":
-            self._alone_since = None
+        self._isolation.keeps()  # It notes when the peer is cut off, and when that ends.
 
     # Passing models on
 
@@ -146,8 +145,8 @@ class ModelMonitor(Monitor):
     def _offered(self, uplink: Ledger, offer: Install) -> None:
         uplink.next_epoch()
         self._opinion = "fitting"
-        if self._divergent:
-            self._plea = None
+        if self._recount or self._pleas.merging:
+            self._pleas.make(self._recount)
         match move := handover(offer, self.base, self.model, self._position.census.peers):
             case Move.ADOPT:
                 self._install(offer, shared=True)
@@ -160,13 +159,13 @@ class ModelMonitor(Monitor):
             case Move.YIELD | Move.INSIST:
                 assert self.rule
                 self.rule.close(uplink.link)
-                self._plea = RebuildQuestion(self._number, "merge", self.model, move is Move.INSIST)
-                self._ask_at = -math.inf
+                self._pleas.make(RebuildQuestion(self._number, "merge", self.model, move is Move.INSIST))
 
     def _install(self, message: Install, shared: bool) -> None:
         wave = self._check(message)
         self._sums_waves.clear()
-        self._shared, self._plea, previous = shared, None, self.model
+        self._pleas.make(None)
+        self._isolation.shared, self._recount, previous = shared, None, self.model
         self._begin(message, wave)
         self._watch_anew(previous, wave)
 
@@ -253,18 +252,17 @@ class ModelMonitor(Monitor):
     def _decide(self) -> float:
         if not self._on:
             return math.inf
-        due = self._plead() if self.model else math.inf
+        due = min(self._watch(), self._pleas.poll())
         if self._position.parent is None:
             due = min(due, self._lead())
-        if (opinion := "alerting" if self._divergent else self._opinion) != self._told:
+        if (opinion := "alerting" if self._pleas.merging else self._opinion) != self._told:
             self._told = opinion
             for ledger in self._child_ledgers():
                 self._tree.links.send(ledger.link, Verdict(self.number, opinion))
         return due
 
     def _lead(self) -> float:
-        held = self._held()
-        step = self._root.poll(held)
+        step = self._root.poll(self._held())
         match step.message:
             case Install(_, model):
                 self._install(step.message, shared=bool(model and model.peers > 1))
@@ -274,39 +272,21 @@ class ModelMonitor(Monitor):
                 self._opinion = self._root.opinion
         for done in step.waiters:
             done(Rebuilt(step.built))
-        release = self._alone_since[0] + KEEP_SECONDS if held.keeping and self._alone_since else math.inf
-        return min(step.due, release if release > self._context.now else math.inf)
+        return min(step.due, self._isolation.due)
 
-    def _plead(self) -> float:
-        """Ask the root for what this peer has found to be due. Returns when to look again."""
+    def _watch(self) -> float:
+        """Ask for a review or a refresh if one is due. Returns when to look again."""
+        if self._pleas.pending or self._sums is None or self._opinion != "fitting":
+            return math.inf
         now = self._context.now
-        if self._plea is None:
-            if self._sums is None or self._opinion != "fitting":
-                return math.inf
-            review, refresh = self._watchdog.due(now) if self._watches() else math.inf, self._refresh_due()
-            if now < min(review, refresh):
-                return min(review, refresh)
-            if refresh <= now:
-                self._plea, self._based_on = RebuildQuestion(self._number, "refresh"), self._window.end
-            else:
-                self._plea = RebuildQuestion(self._number, "review")
-                self._watchdog.rebase()
-        if now >= self._ask_at:
-            self._ask_at, plea = math.inf, self._plea
-            self._waves.start(plea, lambda _, answer: self._heard(plea, answer))
-        return self._ask_at if self._plea else math.inf
-
-    def _heard(self, plea: RebuildQuestion, answer: Rebuilt | None) -> None:
-        """A merge is over only when the new model has come. If that did not come ahead of the answer, it was lost."""
-        if plea is self._plea and answer and plea.cause != "merge":
-            self._plea = None
-        self._ask_at = self._context.now + RETRY_SECONDS if plea is self._plea else -math.inf
-        self.wake()
-
-    @property
-    def _divergent(self) -> bool:
-        """Whether this peer holds a model that the root has yet to supersede."""
-        return self._plea is not None and self._plea.cause == "merge"
+        review, refresh = self._watchdog.due(now) if self._watches() else math.inf, self._refresh_due()
+        if refresh <= now:
+            self._based_on = self._window.end
+            self._pleas.make(RebuildQuestion(self._number, "refresh"))
+        elif review <= now:
+            self._watchdog.rebase()
+            self._pleas.make(RebuildQuestion(self._number, "review"))
+        return math.inf if self._pleas.pending else min(review, refresh)
 
     def _refreshes(self) -> bool:
         return self._context.settings.refresh is None and self._context.now >= self._based_at + REFRESH_SECONDS
@@ -321,14 +301,7 @@ class ModelMonitor(Monitor):
         return math.inf
 
     def _held(self) -> Held:
-        return Held(self.parameters, self.base, self.model, self._based_at, self.rule, self._keeping())
-
-    def _keeping(self) -> bool:
-        """Whether this peer is cut off, and its own points are no reason yet to give up the fleet's model."""
-        if not self._shared or self._tree.shortfall != "isolated":
-            return False
-        self._alone_since = since, end = self._alone_since or (self._context.now, self._window.end)
-        return self._context.now < since + KEEP_SECONDS or self._window.start < end
+        return Held(self.parameters, self.base, self.model, self._based_at, self.rule, self._isolation.keeps())
 
     def _state(self) -> State:
         if self.model is None:
@@ -338,7 +311,9 @@ class ModelMonitor(Monitor):
         # A window that has long been waiting to be summed may hold anything.
         behind = self._context.now > self._summing_since + self._context.settings.patience
         waiting = self._root.cause not in (None, "review", "refresh")
-        return "alerting" if self._divergent or behind or waiting or (self.rule and self.rule.alerting) else "fitting"
+        return (
+            "alerting" if self._pleas.merging or behind or waiting or (self.rule and self.rule.alerting) else "fitting"
+        )
 
     # What the mean and k-means do differently
 

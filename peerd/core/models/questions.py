@@ -270,6 +270,7 @@ class SpreadQuestion(SamplingQuestion, frozen=True, tag=6):
     """
 
     route = "from the root"
+    lane = "sums"  # The mean must not wait for a search.
     monitor: ClassVar[int] = MEAN
 
     points: Count

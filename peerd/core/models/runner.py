@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from peerd.core.context import Context
+from peerd.core.effects import Lane
 from peerd.core.questions.question import Question
 from peerd.core.questions.waves import Waves
 
@@ -15,6 +16,7 @@ T = TypeVar("T")
 class Job:
     work: int
     run: Callable[[], object]
+    lane: Lane = "search"
 
 
 # For a question a procedure is sent the wave's id and its result, and for a job what the job returned.
@@ -44,6 +46,6 @@ class Run(Generic[T]):
             self._wake()
             return
         if isinstance(step, Job):
-            self._context.compute(step.work, step.run, self._advance, "search")
+            self._context.compute(step.work, step.run, self._advance, step.lane)
         else:
             self._waves.start(step, lambda wave, answer: self._advance((wave, answer)))

@@ -75,6 +75,7 @@ class SavedModel(Struct):
         outliers = present.outliers if self.most_outliers is None else self.most_outliers
         if outliers and self.reach is None:
             same["reach"] = MAX_MAGNITUDE
+            same["searched"] = min(cluster.share for cluster in clusters) > outliers  # If not, a review searches anew.
         parameters = {name: getattr(self, name) for name in _SAME_IN_PARAMETERS}
         return Model(
             parameters=Parameters(epsilon=self.fixed_epsilon, outliers=outliers, **parameters),

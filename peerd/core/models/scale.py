@@ -73,7 +73,9 @@ def measure(previous: Model | None, points: int, settings: Settings) -> Procedur
         if sample is None or not len(sample.weights):
             return None
         cells = sample.cells(settings.dim)
-        found: Floats = yield Job(400 * cells.centers.size, partial(spreads, cells.centers, cells.weights))
+        found: Floats = yield Job(
+            400 * cells.centers.size, partial(spreads, cells.centers, cells.weights), SpreadQuestion.lane
+        )
         found = np.where(found > 0, found, present)  # A field that is constant for now keeps its scale.
         if (np.maximum(found / present, present / found) < factor).all():
             return None

@@ -1,5 +1,7 @@
 """A peer says `fitting` only of a model that fits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -171,3 +173,16 @@ def test_after_a_merge_the_ids_are_those_of_the_side_with_more_peers(lone, rebui
     assert len(set(kept.values())) == 6
     # The other two centroids had split two of the six clusters, so those may have changed their ids.
     assert sum(majority.get(number) == place for number, place in kept.items()) >= 4
+
+
+@pytest.mark.parametrize("index", [0, 1], ids=["root", "leaf"])
+def test_the_models_count_follows_a_window_that_shrank_over_a_restart(index):
+    net = Cluster(2, k=3)
+    net.fill(lambda _, count: blobs(net.rng, grid(3), count))
+    net.settle()
+    old = net.hosts[index].node
+    net.kill(net.hosts[index])
+    host = net.add(replace(old.settings, window=1500, join=("p0:1", "p1:1")))
+    net.tell(host, inputs.Restore(old.window.recent(2000), old.window.ages(net.now), old.save()))
+    net.settle()
+    assert (net.model().points, net.model("mean").points) == (3500, 3500)
