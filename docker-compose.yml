@@ -1,6 +1,6 @@
 # Five peers on this machine, with the dashboard at http://127.0.0.1:7402. See docs/deploy.md.
 #
-#   docker compose up --build                      generated streams that shift
+#   docker compose up --build                      generated streams, a baseline, and one site that drifts
 #   docker compose up --build --scale peer=20      a larger tree
 #   PEERD_FIELDS=a,b docker compose up --build     no generated data; send your own:
 #     curl --data-binary @my.csv 127.0.0.1:7402/points
@@ -75,7 +75,16 @@ x-peer: &peer
       export PEERD_NAME=$${PEERD_NAME:-$$HOSTNAME}
       if [ -z "$$PEERD_FIELDS$$PEERD_DIM" ]; then
         export PEERD_FIELDS=x,y PEERD_K=$${PEERD_K:-4} PEERD_CLUSTER=generated PEERD_STATE_DIR=
-        peerd feed --generate --period 30 --to "$$PEERD_INGEST" --wait 300 >/dev/null &
+        # Each feeder has its own mix of the clusters, which the limit must allow for as peers are added.
+        export PEERD_DRIFT_LIMIT=$${PEERD_DRIFT_LIMIT:-0.05}
+        feed() { peerd feed --generate --period 0 --rate 200 --to "$$PEERD_INGEST" --wait 300 "$$@" >/dev/null; }
+        if [ "$$PEERD_NAME" = seed ]; then
+          # After 15 s it makes a baseline. It then has other clusters for 45 s of each minute.
+          feed --count 3000 && peerd baseline --http "$$PEERD_HTTP" &&
+            while feed --count 9000 --seed 1 && feed --count 3000; do :; done &
+        else
+          feed &
+        fi
       fi
       exec peerd run
   healthcheck:

@@ -2,9 +2,9 @@
 
     python -m benchmarks.keenness DATA
 
-Both know the same 12,000 usual points, and judge 2,000 new ones. Each has its threshold set for 1% false alarms. A size is
-the share of changed points that is caught four times in five. MMD has a Gaussian kernel with the median distance as its
-width. Points are drawn from a pool, so that one kernel matrix serves every trial.
+Both know the same 12,000 usual points, and judge 2,000 new ones. Each has its threshold set for 1% false alarms.
+A size is the share of changed points that is caught four times in five. MMD has a Gaussian kernel whose width is the
+median distance. Points are drawn from a pool, so that one kernel matrix serves every trial.
 """
 
 import argparse
@@ -71,7 +71,11 @@ def sizes(kind, pool, changes):
         while powers[-1] < POWER and len(powers) <= len(SHARES):
             found = statistic(draws(rng, len(pool), len(changed), SHARES[len(powers) - 1], TRIALS))
             powers.append(np.mean(found > threshold))
-        yield np.interp(POWER, powers[-2:], [0, *SHARES][len(powers) - 2 : len(powers)]) if powers[-1] >= POWER else np.inf
+        yield (
+            np.interp(POWER, powers[-2:], [0, *SHARES][len(powers) - 2 : len(powers)])
+            if powers[-1] >= POWER
+            else np.inf
+        )
 
 
 def shifts(pool, fields):

@@ -12,11 +12,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
+
+import numpy as np
 
 from peerd.client import Client
 from peerd.config import Config
+from peerd.core.drift.score import LEAST_POINTS
 from peerd.errors import PeerdError
 from peerd.numerics import Rows
 from peerd.points.generate import Clusters
@@ -30,7 +33,8 @@ if TYPE_CHECKING:
 FREE_PORT = f"{LOOPBACK}:0"
 STEP_SECONDS = 0.1  # Between two rounds of feeding, or two looks at the peers.
 STEP_VALUES = 1 << 20  # The most that one peer is sent in a round.
-SHIFT_SECONDS = 20.0
+CYCLE_SECONDS = 60.0
+FAULT = 10.0  # In standard deviations of a cluster.
 SETTLE_SECONDS = 120.0
 STOP_SECONDS = 3.0
 
@@ -48,11 +52,18 @@ class Site:
         return cls(name, lambda start, stop: points[start:stop], len(points))
 
     @classmethod
-    def generated(cls, number: int, config: Config, rate: float, seed: int, length: int | None) -> "Site":
-        # Time is counted in rows. A window must turn over between two shifts, or it would never show one state.
-        period = max(SHIFT_SECONDS * rate, 2 * config.window)
-        clusters = Clusters(len(config.field_names), config.k or 4, seed=seed, period=period, site=number)
-        return cls(f"peer-{number}", lambda start, stop: clusters.points(stop - start, now=start), length)
+    def generated(cls, number: int, config: Config, rate: float, seed: int, length: int | None, faulty: bool) -> "Site":
+        """The `faulty` site's last field is off for two thirds of each cycle."""
+        clusters = Clusters(len(config.field_names), config.k or 4, seed=seed, period=0, site=number)
+        # Time is counted in rows. A window must turn over between two changes, or it would never show one state.
+        cycle = max(CYCLE_SECONDS * rate, 6 * config.window)
+
+        def rows(start: int, stop: int) -> Rows:
+            points, since = clusters.points(stop - start), np.arange(start, stop) - config.window - cycle / 20
+            points[faulty & (since >= 0) & (since % cycle < cycle * 2 / 3), -1] += FAULT
+            return points
+
+        return cls(f"peer-{number}", rows, length)
 
 
 class Member:
@@ -75,7 +86,7 @@ class Member:
         assert self.process.stdin
         assert self.process.stdout
         with suppress(BrokenPipeError):
-            self.process.stdin.write(json.dumps(config.given()).encode() + b"\n")
+            self.process.stdin.write(json.dumps(config.given(), default=str).encode() + b"\n")
             self.process.stdin.flush()
         answer = json.loads(self.process.stdout.readline() or '{"error": "its process ended"}')
         if "error" in answer:
@@ -116,12 +127,12 @@ class Demo:
             member.start(Config(**config.given() | own, name=name))
             own |= {"http": FREE_PORT, "join": str(self.members[0].addresses["listen"])}
 
-    def feed(self, sites: Sequence[Site], rate: float | None, head_start: int = 0) -> Iterator[int]:
-        """Sends each peer its site's rows, `rate` a second or at once, and yields the rows due after every round."""
-        began, sent = time.monotonic(), 0
+    def feed(self, sites: Sequence[Site], rate: float | None, start: int = 0) -> Iterator[int]:
+        """Sends each site's rows from `start`, `rate` a second or at once, and yields the rows due after each round."""
+        began, sent = time.monotonic(), start
         step = max(STEP_VALUES // sites[0].rows(0, 1).shape[1], 1)
         while any(site.length is None or sent < site.length for site in sites):
-            due = min(head_start + int((time.monotonic() - began) * rate), sent + step) if rate else sent + step
+            due = min(start + int((time.monotonic() - began) * rate), sent + step) if rate else sent + step
             for member, site in zip(self.members, sites, strict=True):
                 stop = min(due, site.length or due)
                 if sent < stop and member not in self._gone:
@@ -132,6 +143,25 @@ class Demo:
             behind, sent = due == sent + step, due
             yield sent
             time.sleep(0 if behind else STEP_SECONDS)
+
+    def fill(self, sites: Sequence[Site], config: Config) -> None:
+        """Fills the windows at once, and makes a baseline of them unless the config has one or they are too small."""
+        for _ in self.feed(
+            [replace(site, length=min(site.length or config.window, config.window)) for site in sites], None
+        ):
+            pass
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while min([each["peers"] for each in self.statuses()]) < self._count - len(self._gone):
+            if time.monotonic() > deadline:
+                raise PeerdError("the peers did not find each other")
+            time.sleep(STEP_SECONDS)
+        if not config.baseline and sum(each["window"]["points"] for each in self.statuses()) >= LEAST_POINTS:
+            self.client.set_baseline()
+
+    @property
+    def client(self) -> Client:
+        """Of the first peer that is still there."""
+        return next(member.client for member in self.members if member not in self._gone)
 
     def statuses(self) -> Iterator[Status]:
         for member in self.members:
@@ -174,7 +204,8 @@ def _agreement(statuses: Sequence[Status]) -> object:
         if status["peers"] != len(statuses) or any(part["state"] not in at_rest for part in parts):
             return None
         exceeded = status["threshold"] and status["threshold"]["exceeded"]
-        held.append([status["root"], exceeded, *({**part, "misfit": None} for part in parts)])
+        drifting = drift["drifting"] if (drift := status.get("drift")) else None
+        held.append([status["root"], exceeded, drifting, *({**part, "misfit": None} for part in parts)])
     return held[0] if held.count(held[0]) == len(held) else None
 
 

@@ -86,3 +86,14 @@ def test_an_endless_stream_is_standardized_from_its_start_and_a_rate_may_be_a_fr
 def test_a_rate_that_is_no_number_is_refused():
     result = peerd("demo", "--peers=1", "--rate=nan")
     assert (result.returncode, "rows a second" in result.stderr) == (2, True)
+
+
+def test_it_shows_a_baseline_the_flag_and_the_site_that_drifts():
+    with subprocess.Popen([*PEERD, "demo", "--peers", "3"], stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            for start in ("drift: steady", "baseline: 6,000 points", "drift: DRIFTING", "  peer  "):
+                assert any(line.startswith(start) for line in demo.stdout)
+            first = demo.stdout.readline().split()
+            assert (first[0], first[-2]) == ("peer-3", "y")
+        finally:
+            demo.terminate()

@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import click
@@ -129,6 +130,7 @@ def _duration(seconds: float) -> str:
 
 
 def _toml(value: Any) -> str:
+    value = str(value) if isinstance(value, Path) else value
     if isinstance(value, tuple):
         return f"[{', '.join(map(_toml, value))}]"
     # TOML's strings are JSON's, except that DEL must be escaped.

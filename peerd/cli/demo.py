@@ -4,6 +4,7 @@ import json
 import signal
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from peerd.cli.replaying import progress_bars
 from peerd.config import Config
 from peerd.config.options import DemoOptions
 from peerd.demo import FREE_PORT, STEP_SECONDS, Demo, Site
-from peerd.errors import ConfigError
+from peerd.errors import ConfigError, PeerdError
 from peerd.numerics.scales import standardize
 from peerd.points.batch import Batch
 from peerd.points.checks import check
@@ -25,10 +26,10 @@ from peerd.points.files import ReadOptions
 from peerd.runtime.address import Address
 from peerd.runtime.logs import printable
 from peerd.runtime.microclusters import compiler
-from peerd.runtime.status import Status
 
 PEERS = 5
 RATE = 200.0
+SITES = 3  # That are shown as the drift flag rises.
 
 
 @click.command("demo")
@@ -59,9 +60,10 @@ def command(
     reading: ReadOptions,
     options: DemoOptions,
 ) -> None:
-    """Start real peers on this machine and feed them: one for each FILE, or with clusters that shift now and then.
+    """Start real peers on this machine and feed them: one for each FILE, or with generated clusters.
 
-    Prints the dashboard's address and each new model, until Ctrl-C.
+    Generated data gets a baseline, and one site then drifts from it and returns, once a minute. Prints the dashboard's
+    address, each new model and each change of the drift flag, until Ctrl-C.
     """
     if paths and (peers not in (None, len(paths)) or len(paths) > limits.MAX_DEMO_PEERS):
         raise ConfigError(f"each file gets one peer, up to {limits.MAX_DEMO_PEERS}; leave out --peers")
@@ -77,18 +79,21 @@ def command(
             else:
                 config = Config(**{"k": 4} | ({} if options.dim else {"fields": "x,y"}) | options.given())
                 length = rows or (3 * config.window if as_json else None)
-                sites = [Site.generated(number + 1, config, rate or RATE, seed, length) for number in range(count)]
+                sites = [Site.generated(n, config, rate or RATE, seed, length, n == count) for n in range(1, count + 1)]
             if config.standardize:  # The demo has all its data at hand, so its scale never needs to change.
                 samples = (site.rows(0, site.length if paths and site.length else config.window) for site in sites)
                 points = (check(config.point_schema(), Batch(rows)).points for rows in samples)
                 scale = standardize(points if config.normalize else samples)
                 config = Config(**config.given() | {"scale": scale, "standardize": False})
             _start(demo, config, sites, http, to_stderr=as_json)
+            if not paths:
+                demo.fill(sites, config)
+            start = 0 if paths else config.window
             if as_json:
-                _feed_all(demo, sites, rate)
+                _feed_all(demo.feed(sites, rate, start), max(site.length or 0 for site in sites))
                 click.echo(json.dumps(demo.settle(config), indent=2))
             else:
-                _feed_and_follow(demo, demo.feed(sites, rate or RATE, 0 if paths else config.window))
+                _feed_and_follow(demo, demo.feed(sites, rate or RATE, start))
     except KeyboardInterrupt:
         if as_json:
             raise
@@ -108,20 +113,19 @@ def _start(demo: Demo, config: Config, sites: Sequence[Site], http: str, *, to_s
     click.echo(f"Peers: {len(sites)}. The first takes points on {first['ingest']}.", err=to_stderr)
 
 
-def _feed_all(demo: Demo, sites: Sequence[Site], rate: float | None) -> None:
-    longest = max(site.length or 0 for site in sites)
+def _feed_all(rounds: Iterator[int], longest: int) -> None:
     with progress_bars() as progress:
-        for sent in demo.feed(sites, rate):
+        for sent in rounds:
             progress("Feeding", min(sent / longest, 1))
 
 
 def _feed_and_follow(demo: Demo, rounds: Iterator[int]) -> None:
     shown: dict[str, object] = {}
     for _ in rounds:
-        _show_news(next(demo.statuses()), shown)
+        _show_news(demo, shown)
     click.echo("\nEvery row has been fed. The peers stay up until Ctrl-C.")
     while True:
-        _show_news(next(demo.statuses()), shown)
+        _show_news(demo, shown)
         time.sleep(STEP_SECONDS)
 
 
@@ -138,8 +142,9 @@ def _recorded(
     return config, sites
 
 
-def _show_news(status: Status, shown: dict[str, object]) -> None:
-    """Prints the models and the threshold's verdict, where they differ from those `shown`."""
+def _show_news(demo: Demo, shown: dict[str, object]) -> None:
+    """Prints the models and the flags, where they differ from those `shown`."""
+    status = next(demo.statuses())
     mean, kmeans, limit = status["mean"], status["kmeans"], status["threshold"]
     for monitor, model, parts in (("mean", mean, (mean, None)), ("kmeans", kmeans, (None, kmeans))):
         if model and model["version"] != shown.get(monitor, 0):
@@ -148,3 +153,9 @@ def _show_news(status: Status, shown: dict[str, object]) -> None:
     if limit and limit["exceeded"] != shown.get("threshold"):
         shown["threshold"] = limit["exceeded"]
         click.echo(f"\n{render.verdict(limit)}")
+    if (drift := status.get("drift")) and drift["drifting"] != shown.get("drift"):
+        shown["drift"] = drift["drifting"]
+        click.echo("\n".join(["", *render.drift_lines(drift)]))
+        with suppress(PeerdError):  # If the peer has just gone, the next round will say so.
+            if drift["drifting"]:
+                click.echo("\n".join(f"  {line}" for line in render.site_lines(demo.client.sites(SITES))))

@@ -21,7 +21,7 @@ from peerd.numerics.scales import standardize
 from peerd.points.files import ReadOptions
 from peerd.runtime.durations import seconds
 from peerd.sim import rivals, wire, workloads
-from peerd.sim.figures import ModelFigures, Run, ThresholdFigures
+from peerd.sim.figures import DriftFigures, ModelFigures, Run, ThresholdFigures
 from peerd.sim.replay import replay
 from peerd.sim.scenario import Scenario, Shape, changed
 from peerd.sim.workloads import Workload
@@ -166,6 +166,7 @@ def _lines(run: Run, comparison: rivals.Comparison) -> list[str]:
         *render.table(rows),
         "",
         *(_threshold_lines(run.threshold) if run.threshold else []),
+        *(_drift_lines(run.drift) if run.drift else []),
         *notes,
         f"Heartbeats, probes and their answers: {run.heartbeats:,}. "
         f"Other upkeep of the tree: {run.tree.messages:,} messages ({run.tree.bytes:,} bytes).",
@@ -202,6 +203,16 @@ def _cells(figures: ModelFigures, run: Run) -> list[str]:
         f"{figures.rebuilds:,}",
         f"{figures.out_of_tolerance:.2%}",
         "-" if ratio is None else f"{ratio:.3f}" if ratio < 1000 else f"{ratio:.2g}",
+    ]
+
+
+def _drift_lines(drift: DriftFigures) -> list[str]:
+    summary = drift.summary()
+    rose, fell = (", ".join(f"{tick:d}" for tick in ticks) or "none" for ticks in (drift.rose, drift.fell))
+    return [
+        f"drift: rows at which the flag rose: {rose}; fell: {fell}",
+        f"  in all, {summary['messages']:,} messages and {summary['bytes']:,} bytes",
+        "",
     ]
 
 

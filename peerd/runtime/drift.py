@@ -79,6 +79,8 @@ async def examples(service: Service, cluster: Cluster, n: int | None, model: str
     ids = predictor(service, live).ids.tolist()
     if cluster != "novel" and cluster not in ids:
         raise ConfigError(f"cluster must be `novel` or one of the ids {sorted(ids)!r:.200}, not {cluster!r:.60}")
+    if cluster == "novel" and not live:
+        await measure(service)
     found = await service.ask(ExamplesQuestion(None if cluster == "novel" else int(cluster), count, live))
     return {
         "examples": [{"peer": each.peer, "label": each.label, "distance": each.distance} for each in found.examples]

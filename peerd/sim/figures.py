@@ -135,6 +135,18 @@ class ThresholdFigures:
 
 
 @dataclass(frozen=True, eq=False)
+class DriftFigures:
+    """The flag is the root's. A tick is the number of a row in the streams, from 0."""
+
+    traffic: Traffic
+    rose: list[int]
+    fell: list[int]
+
+    def summary(self) -> dict[str, Any]:
+        return {**self.traffic.summary(), "rose": self.rose, "fell": self.fell}
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
     peers: int
     points: int
@@ -145,6 +157,7 @@ class Run:
     tree: Traffic
     models: dict[str, ModelFigures]
     threshold: ThresholdFigures | None
+    drift: DriftFigures | None
     traffic: dict[str, Traffic]  # Of every monitor.
 
     def summary(self) -> dict[str, Any]:
@@ -161,6 +174,7 @@ class Run:
             **{name: traffic.summary() if traffic.messages else None for name, traffic in self.traffic.items()},
             **{name: figures.summary(name) for name, figures in self.models.items()},
             "threshold": self.threshold.summary() if self.threshold else None,
+            "drift": self.drift.summary() if self.drift else None,
         }
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from peerd import limits
 from peerd.core import effects
+from peerd.core.drift.view import DriftChanged
 from peerd.core.inputs import Points
 from peerd.core.models.events import ModelInstalled
 from peerd.core.monitors.threshold import ThresholdChanged
@@ -21,7 +22,16 @@ from peerd.model import Model
 from peerd.numerics.assign import Centroids
 from peerd.numerics.scales import divisors_of
 from peerd.sim import trees
-from peerd.sim.figures import HEARTBEATS, ModelFigures, Run, Score, ThresholdFigures, Traffic, steady_ticks
+from peerd.sim.figures import (
+    HEARTBEATS,
+    DriftFigures,
+    ModelFigures,
+    Run,
+    Score,
+    ThresholdFigures,
+    Traffic,
+    steady_ticks,
+)
 from peerd.sim.meter import Meter, Silences, Speaker, speakers
 from peerd.sim.network import Host
 from peerd.sim.scenario import Scenario, changed, modelled
@@ -82,6 +92,7 @@ class _Replay:
         self._rebuilds = dict.fromkeys(names, 0)
         self._flags: set[Host] = set()
         self._flag_changes = np.zeros(self._ticks + 1)
+        self._drift_changes: list[int] = []  # The ticks at which the drift flag rose, fell, rose again and so on.
 
     def run(self, watch: Watcher | None) -> Run:
         network, meter, start = self._network, self._meter, self._truth.start
@@ -115,7 +126,7 @@ class _Replay:
             network.run(pause)
         for _ in range(SETTLING_ROUNDS):
             before = self._meter.messages
-            network.run(pause + (settings.tau if settings.threshold else 0))
+            network.run(pause + (settings.tau if settings.threshold or settings.baseline else 0))
             if self._meter.messages == before:
                 break
         self._age_links()
@@ -166,6 +177,9 @@ class _Replay:
                 elif isinstance(event, ThresholdChanged) and bool(event.exceeded) != (host in self._flags):
                     self._flags ^= {host}
                     self._flag_changes[max(tick - self._truth.start, 0)] += 1 if event.exceeded else -1
+                elif isinstance(event, DriftChanged) and host is self._hosts[0]:
+                    flipped = bool(event.view.drifting) != len(self._drift_changes) % 2
+                    self._drift_changes += [max(tick, 0)] * flipped
             host.events.clear()
 
     def _result(self) -> Run:
@@ -178,6 +192,7 @@ class _Replay:
             models[name] = ModelFigures.of(scenario, name, traffic[name], self._rebuilds[name], score, last)
         unsent = Silences({}, now) if self._send_heartbeats else self._meter.silences
         wire = self._meter.packets.bytes + Counter({HEARTBEATS: unsent.wire_bytes(now)})
+        flips = self._drift_changes
         return Run(
             peers=scenario.peers,
             points=self._truth.counted_points,
@@ -188,6 +203,7 @@ class _Replay:
             tree=traffic["tree"],
             models=models,
             threshold=self._threshold(traffic["threshold"]),
+            drift=DriftFigures(traffic["drift"], flips[::2], flips[1::2]) if self._settings.baseline else None,
             traffic={name: each for name, each in traffic.items() if name != "tree"},
         )
 

@@ -24,6 +24,7 @@ from peerd.numerics.scales import scaled
 from peerd.sim.network import Host
 from peerd.sim.truth import central_cost, trimmed_cost
 from peerd.wire.messages import Reply, Request
+from tests.core.drift.support import wrong_flag
 from tests.faults.network import FaultyNetwork
 
 ROUNDING = 1.001  # The symmetric rule's reports are rounded to a ten-thousandth of ε.
@@ -121,7 +122,17 @@ class CheckedNetwork(FaultyNetwork):
 
     def unsettled(self) -> str | None:
         """Why the peers are not one tree with one model that fits, or None if they are."""
-        return self.unjoined() or _unfit(self.hosts, self.now)
+        return self.unjoined() or _unfit(self.hosts, self.now) or self._misjudged()
+
+    def _misjudged(self) -> str | None:
+        """Why the peers do not hold one baseline, or none, and the right drift flag."""
+        orders = [host.node.save().get("drift") for host in self.hosts]
+        if len({order and (order.stamp, order.baseline) for order in orders}) > 1:
+            return f"the peers hold several orders: {[order and order.stamp for order in orders]}"
+        if not (orders[0] and orders[0].baseline):
+            return None
+        points = np.concatenate([host.node.window.unordered() for host in self.hosts], dtype=float)
+        return wrong_flag([host.node.snapshot(self.now).drift for host in self.hosts], points)
 
     def poor(self) -> str | None:
         """Why the k-means model is not as good as a central one, or None if it is."""

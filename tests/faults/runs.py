@@ -14,12 +14,15 @@ import numpy as np
 
 from peerd import limits
 from peerd.core import inputs
+from peerd.core.drift.baseline import Baseline
+from peerd.core.drift.questions import OrderQuestion
 from peerd.core.models.questions import REBUILDS
 from peerd.core.questions.question import Question
 from peerd.core.questions.roster import TreeQuestion
 from peerd.core.settings import Settings
 from peerd.model import Parameters
 from peerd.sim.network import End, Host
+from tests.core.drift.support import baseline_of
 from tests.faults.checks import CheckedNetwork, Violation
 
 T = TypeVar("T")
@@ -65,7 +68,11 @@ class FaultRun:
         self._centers = rng.normal(0, 10, (3, self._dim))
         self._checkpoints: dict[str, inputs.Restore] = {}
         self._needed: set[str | None] = set()  # Addresses named in settings. Their peers always come back there.
+        self._watches_drift = seed % 2 == 1
         self._machines = self._plan()
+        if self._watches_drift:
+            first = self._baseline()
+            self._machines = [replace(each, baseline=first if rng.random() < 0.5 else None) for each in self._machines]
 
     def play(self) -> Outcome:
         network = self.network
@@ -79,6 +86,8 @@ class FaultRun:
             network.at(network.now + time, self._strike)
         for time in self._rng.uniform(0, FAULT_SECONDS, 4).tolist():
             network.at(network.now + time, self._pick([self._shift, self._shift, self._ask, self._save]))
+        for time in self._rng.uniform(0, FAULT_SECONDS, 2 * self._watches_drift).tolist():
+            network.at(network.now + time, self._order)
         network.run(FAULT_SECONDS + 1)
         network.on_wave = None
         network.run_to(max(network.now, network.last_strike))
@@ -184,6 +193,16 @@ class FaultRun:
     def _ask(self) -> None:
         if self.network.hosts:
             self._put(self._pick(self.network.hosts), self._pick([REBUILDS, (TreeQuestion(),)]))
+
+    def _baseline(self) -> Baseline:
+        rng = self._rng
+        rows = self._centers[rng.integers(3, size=3 * WINDOW)] + rng.normal(size=(3 * WINDOW, self._dim))
+        return baseline_of([rows], "xyz"[: self._dim], k=3)
+
+    def _order(self) -> None:
+        if self.network.hosts:
+            self._put(self._pick(self.network.hosts), [OrderQuestion(self._pick([None, *[self._baseline()] * 3]))])
+            self._faults["a baseline set or removed"] += 1
 
     def _put(self, host: Host, questions: Sequence[Question[Any]]) -> None:
         for question in questions:

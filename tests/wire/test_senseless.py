@@ -1,5 +1,6 @@
 """Well-formed messages that make no sense, or come out of order, sent to a live node."""
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from peerd import limits
 from peerd.core import effects, inputs
+from peerd.core.drift.questions import DRIFT, MomentsQuestion, RefreshQuestion, SitesQuestion
 from peerd.core.models.messages import KMEANS, Install
 from peerd.core.models.questions import RebuildQuestion, SumsQuestion
 from peerd.core.monitors.threshold import Watch
@@ -19,8 +21,11 @@ from peerd.wire import messages
 from peerd.wire.arrays import Packed
 from peerd.wire.framing import FrameReader, encode
 from tests.core import harness
+from tests.core.drift.support import baseline_of
 from tests.core.tree.harness import Site, losses, refusals
 from tests.wire.strategies import MESSAGES, altered
+
+BASELINE = baseline_of([np.random.default_rng(0).normal(size=(400, 2))])
 
 
 class Line(Network):
@@ -30,6 +35,7 @@ class Line(Network):
         super().__init__(0, 0.005)
         self.swap = lambda host, message: [message]
         options = {"join": ("p0:1",), "fanout": 1, "k": 2, "window": 16, "tau": 0.1, "threshold": 5.0, "refine": 1}
+        options["baseline"] = BASELINE
         for index in range(3):
             self.add(harness.settings(index, tier=index, rule=rule, fit=fit, **options))
 
@@ -67,7 +73,7 @@ def test_a_peer_that_talks_nonsense_crashes_and_hangs_nobody(data, rule, fit, ro
         assert len(earlier) < 20_000, "the peers talk without end"
         # A spoilt greeting ends the link, and would leave the deeper checks untried.
         chance = 0.04 if isinstance(message, messages.TreeMessage) else 0.2
-        if host.name != rogue or len(earlier) > 400 or random.random() > chance:
+        if host.name != rogue or len(earlier) > 500 or random.random() > chance:
             return [message]
         match random.choice(["alter"] * 5 + ["invent", "repeat", "drop"]):
             case "alter":
@@ -82,13 +88,15 @@ def test_a_peer_that_talks_nonsense_crashes_and_hangs_nobody(data, rule, fit, ro
     for center in (0, 0.4, 8):
         line.shift(center)
     for host in line.hosts:
-        line.tell(host, inputs.Ask(0, TreeQuestion()))
+        for question in (TreeQuestion(), RefreshQuestion(), MomentsQuestion(), SitesQuestion(DRIFT, 3)):
+            line.tell(host, inputs.Ask(0, question))
     line.shift(8.4)
     for host in line.hosts:
         view = host.node.snapshot(line.now)
         assert host.node.next_deadline() > line.now
         assert all(np.isfinite(model.centers).all() for model in host.node.models.values())
         assert view.points == 16
+        assert view.drift is None or msgspec.json.encode(view.drift.details())
 
 
 def say(site, end, message):

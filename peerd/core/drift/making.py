@@ -14,7 +14,7 @@ from peerd.core.drift import baseline
 from peerd.core.drift.baseline import Baseline, Cluster, Field, Layout, SiteVariation, Variation
 from peerd.core.drift.features import CLIP, Features
 from peerd.core.drift.score import LEAST_POINTS, Deviations
-from peerd.core.drift.sites import cell_shares, mix
+from peerd.core.drift.sites import mix
 from peerd.errors import InputError
 from peerd.limits import MAX_COUNT, MIN_SCALE
 from peerd.model import Count, Model, Parameters, inherit_ids
@@ -104,7 +104,8 @@ def lay_out(
 
 
 def sample_cells(layout: Layout, sample: Floats) -> tuple[float, ...]:
-    return tuple(cell_shares(Features(layout), sample).tolist())
+    """Each cell's share of the sample."""
+    return tuple((Features(layout).total(sample)[0, : baseline.RINGS * len(layout.clusters)] / len(sample)).tolist())
 
 
 def count(layout: Layout, cells: Sequence[float], sites: Iterable[tuple[bool, Rows]]) -> Counts:
@@ -142,7 +143,7 @@ def finish(layout: Layout, counts: Counts, points: int, normalize: bool, made_at
         counted=counted,
         expected=_rounded(expected),
         p_values=_rounded(np.minimum(counts.beyond / counted, 1)),
-        variation=_variation(Deviations(Features(layout), expected), counts.blocks, points),
+        variation=_variation(Deviations(Features(layout), expected, counted), counts.blocks, points),
         sites=SiteVariation(counts.labelled, counts.worst_site) if counts.sites > 1 else None,
     )
 

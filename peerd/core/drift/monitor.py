@@ -76,7 +76,7 @@ class DriftMonitor(Monitor):
         self._since = context.wall
         # The last verdict, and this peer's part in it.
         self._verdict: Measured | None = None
-        self._reading: Reading | None = None
+        self.reading: Reading | None = None
         self._measured_at, self._measured_end = context.now, 0
         self._gave: tuple[int, Floats] | None = None  # A round, and the window's vector then.
         self._zone: Zone | None = None
@@ -92,7 +92,7 @@ class DriftMonitor(Monitor):
         if self.scorer is None:
             return None
         age = self._context.now - self._measured_at
-        return DriftView(self.scorer.baseline, self._drifting, self._since, self._reading, age)
+        return DriftView(self.scorer.baseline, self._drifting, self._since, self.reading, age)
 
     def hints(self) -> Iterator[str]:
         if self._verdict:
@@ -172,7 +172,7 @@ class DriftMonitor(Monitor):
                 self.watch.judge_by(AgainstBaseline(scorer.features, scorer.baseline))
             else:
                 self.watch = SiteWatch(self._local, AgainstBaseline(scorer.features, scorer.baseline), announces=True)
-            self._reading, self._drifting, self._since = None, None, self._context.wall
+            self.reading, self._drifting, self._since = None, None, self._context.wall
             self._use(None, scorer.features if scorer else None)
             self._context.effects.append(BaselineChanged(baseline))
         self.wake()
@@ -196,10 +196,10 @@ class DriftMonitor(Monitor):
         if not (scorer and order and order.stamp == verdict.stamp):
             return
         deviation = questions.check_deviation(verdict.deviation, len(scorer.expected))
-        self._verdict, self._reading = verdict, Reading(scorer, deviation, verdict.points, verdict.limit)
+        self._verdict, self.reading = verdict, Reading(scorer, deviation, verdict.points, verdict.limit)
         self._measured_at, self._measured_end = self._context.now - verdict.age, self._window.end
         gave = self._gave
-        self._zone = Zone(self._reading, gave[1], verdict.peers) if gave and gave[0] == verdict.round else None
+        self._zone = Zone(self.reading, gave[1], verdict.peers) if gave and gave[0] == verdict.round else None
         self._changed, self._doubted = Debounce(), False
         for ledger in self._child_ledgers():
             self._start_child(ledger)
@@ -245,7 +245,7 @@ class DriftMonitor(Monitor):
 
     def _raise_flag(self) -> None:
         verdict = self._verdict
-        drifting = self._reading.drifting if self._reading and self._tree.shortfall is None else None
+        drifting = self.reading.drifting if self.reading and self._tree.shortfall is None else None
         if verdict and drifting is not None:
             self._since = verdict.since
         if drifting != self._drifting:

@@ -221,12 +221,17 @@ class ExamplesQuestion(Question[Examples], frozen=True, tag=12):
             done(Examples(()))
             return
         window, name = Labelled(local.window), local.context.settings.name
+        # Among many dimensions the furthest points are mostly the usual oddities, so a drift narrows the choice.
+        reading = drift_monitor(local).reading
+        narrows = reading and reading.drifting and not (self.live or reading.scorer.baseline.layout.binned)
 
         def run() -> Examples:
             nearest, distances = centroids.nearest(scaled(window.points, scale))
             rows = np.argsort(-distances if self.cluster is None else distances, kind="stable")
             if self.cluster is not None:
                 rows = rows[np.array(ids)[nearest[rows]] == self.cluster]
+            elif reading and narrows and (following := reading.follows(window.points)).any():
+                rows = rows[following[rows]]
             found = (Example(name, window.label(window.codes[row]), float(distances[row])) for row in rows[: self.top])
             return Examples(tuple(found))
 

@@ -17,6 +17,7 @@ from peerd.numerics import Floats
 
 LEAST_POINTS = 200  # Fewer say nothing about cells that hold a few points in a thousand.
 LEAST_SHARE = 0.001  # This is added to every divisor q, so that a cell that was empty does not make one point count.
+UNSEEN = 6.0  # A small baseline adds more: the share of this many of its points, which a cell may have missed.
 FALSE_ALARMS = 1e-6  # The chance that sampling alone takes one measurement over the limit.
 STRAYS = 3.0  # A rare cell's count has a long tail, so the limit has room for this many more points in one.
 HEADROOM = 3.0  # The limit is this many times the baseline's own variation.
@@ -25,10 +26,10 @@ HEADROOM = 3.0  # The limit is this many times the baseline's own variation.
 class Deviations:
     """Turns sums of features into deviations from what is `expected`, in which all components weigh alike."""
 
-    def __init__(self, features: Features, expected: Floats) -> None:
+    def __init__(self, features: Features, expected: Floats, counted: float) -> None:
         self.features, self.expected = features, expected
         is_share = (np.arange(len(expected)) < features.cells) | features.layout.binned
-        self._units = np.sqrt(np.where(is_share, expected + LEAST_SHARE, 1))
+        self._units = np.sqrt(np.where(is_share, expected + max(LEAST_SHARE, UNSEEN / counted), 1))
         variances = np.where(is_share, expected * (1 - expected), 1) / self._units**2
         self.freedom = np.maximum(features.by_group(variances), 1)  # Each group's degrees of freedom.
         self._rarest = np.minimum.reduceat(self._units, features.starts) ** 2
@@ -60,7 +61,7 @@ class Deviations:
 
 class Scorer(Deviations):
     def __init__(self, baseline: Baseline) -> None:
-        super().__init__(Features(baseline.layout), np.array(baseline.expected))
+        super().__init__(Features(baseline.layout), np.array(baseline.expected), baseline.counted)
         self.baseline = baseline
         self._periods = np.array([each.points for each in baseline.variation])
         self._variation = np.array([each.scores for each in baseline.variation])

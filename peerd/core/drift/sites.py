@@ -1,5 +1,6 @@
 """A peer's sites, and how far each stands out. A site is a label with enough points, or else the rest of the window."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple, Protocol
 
@@ -17,7 +18,9 @@ from peerd.numerics.sources import REGULAR_RECORDS
 from peerd.numerics.window import Window
 from peerd.wire.messages import Number, Part, Text
 
-NOVEL_BAR = 0.6  # A site is unusual once this share of its points is novel. Healthy rooms reach 0.4.
+# A site is unusual once this share of its points is novel, and so much more over the root of their number, since a
+# healthy site has hours that are far more novel than its days. The bar never goes over the last share.
+NOVEL_BAR, SHORT_SPELL, HIGHEST_NOVEL_BAR = 0.6, 3.0, 0.9
 MIX_SHARE = 0.02  # This is added to every divisor of a site's score, since a healthy site may fill one small cell.
 MIX_HEADROOM, LEAST_MIX_BAR = 3.0, 0.15  # A site is unusual at this many times the baseline's worst, or at this score.
 UNKNOWN_MIX_BAR = 2 / MIX_SHARE  # No site reaches it, so its mix of cells only ranks it.
@@ -103,22 +106,23 @@ class AgainstBaseline:
 
     def look(self, points: Rows, labelled: bool) -> Look:
         features, sites, count = self._features, self._sites, len(points)
-        shares = cell_shares(features, points)
-        novel, usual = (float(each[RINGS - 1 :: RINGS].sum()) for each in (shares, self._expected))
-        novelty = max(novel - usual - DEVIATIONS * np.sqrt(usual / count), 0) / max(NOVEL_BAR - usual, 0.1)
+        cells = features.locate(points)[0]
+        shares, is_novel = np.bincount(cells, minlength=features.cells) / count, cells % RINGS == RINGS - 1
+        novel, usual = float(is_novel.mean()), float(self._expected[RINGS - 1 :: RINGS].sum())
+        novel_bar = min(NOVEL_BAR + SHORT_SPELL / math.sqrt(count), HIGHEST_NOVEL_BAR)
+        novelty = max(novel - usual - DEVIATIONS * math.sqrt(usual / count), 0) / max(novel_bar - usual, 0.1)
         # Labels differ more than the peers that pool them, so a baseline without labels says nothing of their mix.
         comparable = sites and (sites.labelled or not labelled)
-        bar = max(MIX_HEADROOM * sites.score, LEAST_MIX_BAR) if sites and comparable else UNKNOWN_MIX_BAR
-        means, mixed = trimmed(points).mean(axis=0), mix(shares, self._expected, count) / bar
-        clusters = shares.reshape(-1, RINGS).sum(axis=1)
-        # Novel points are so by their offsets from their centroids. A room that is always bright is not off in light.
-        origin = clusters @ self._centers if novelty**2 > mixed else features.means
+        mix_bar = max(MIX_HEADROOM * sites.score, LEAST_MIX_BAR) if sites and comparable else UNKNOWN_MIX_BAR
+        offsets = cause = trimmed(points).mean(axis=0) - features.means
+        if novelty:  # The cause is then what parts the novel points from their centroids, and not a room's usual light.
+            cause = trimmed(points[is_novel] - self._centers[cells[is_novel] // RINGS]).mean(axis=0)
         return Look(
             points=count,
-            score=float(max(novelty**2, mixed)),
+            score=max(novelty**2, mix(shares, self._expected, count) / mix_bar),
             novel_share=novel,
-            fields=_furthest(self._names, means - features.means, (means - origin) / features.spreads),
-            shares=_by_id(features.ids, clusters),
+            fields=_furthest(self._names, offsets, cause / features.spreads),
+            shares=_by_id(features.ids, shares.reshape(-1, RINGS).sum(axis=1)),
         )
 
 
@@ -166,10 +170,6 @@ class AgainstOthers:
         nearest, distances = self._centroids.nearest(scaled(points, model.scale))
         shares = _by_id(model.ids, np.bincount(nearest, minlength=len(model.ids)) / own.points)
         return Look(own.points, score, float(np.mean(distances > (model.reach or np.inf))), fields, shares)
-
-
-def cell_shares(features: Features, points: Rows) -> Floats:
-    return np.bincount(features.locate(points)[0], minlength=features.cells) / len(points)
 
 
 def mix(shares: Floats, expected: Floats, points: float) -> float:

@@ -38,6 +38,8 @@ class _Tracked:
     accepted: int = 0  # These two are the counts at the last verdict on its rejections.
     rejected: int = 0
     rejecting: bool = False
+    heard: float | None = None  # When it had last been heard, at the last look.
+    pause: float = 0.0  # The least time by which that has moved on, which is its period if it sends in batches.
     silent_at: float | None = None  # When it had last been heard, as it was found silent.
     state: State = "usual"
 
@@ -94,10 +96,12 @@ class SiteWatch:
         rest = self._rest([each for each in rejecting if each.label not in labels])
         # A peer is no site beside its labels for the few points of one that is new.
         few = None not in seen or (seen[None].look.points < REGULAR_RECORDS and len(seen) > 1)
-        if few and rest.rejected < REJECTIONS and (len(labels) > 1 or None not in self._tracked):
-            labels.discard(None)
-        else:
+        if not few or rest.rejected >= REJECTIONS:
             labels.add(None)
+        elif len(labels) > 1 and (dropped := self._tracked.pop(None, None)) and dropped.state != "usual":
+            self._announce(Site(self._context.settings.name, None, "usual", Look(), 0.0, rest.rejected, {}))
+        if few and None not in self._tracked and rest.rejected < REJECTIONS:
+            labels.discard(None)
         self._again, sites, before, self._tracked = math.inf, [], self._tracked, {}
         for label in sorted(labels, key=lambda label: label or ""):
             if (source := rest if label is None else sources.get(label)) is None:
@@ -117,10 +121,14 @@ class SiteWatch:
             sites.append(
                 Site(name, label, state, site.seen.look, max(idle, 0.0), source.rejected, dict(by_field or {}))
             )
-            if state != site.state and self._announces:
-                self._context.effects.append(SiteChanged(sites[-1]))
+            if state != site.state:
+                self._announce(sites[-1])
             site.state = state
         self._sites, self._judged_at = leading(sites, len(sites)), now
+
+    def _announce(self, site: Site) -> None:
+        if self._announces:
+            self._context.effects.append(SiteChanged(site))
 
     def _rest(self, rare: list[Source]) -> Source:
         """The peer as a source: its records with no label or a rare one."""
@@ -150,10 +158,14 @@ class SiteWatch:
 
     def _has_fallen_silent(self, site: _Tracked, source: Source, missed: int) -> bool:
         pulse, (began, records) = self._local.pulse, site.first
+        if site.heard is not None and (pause := source.last_heard - site.heard):
+            site.pause = min(site.pause or pause, pause)
+        site.heard = source.last_heard
         due = pulse.idle_at + max(source.last_heard - pulse.last, 0)
         if not site.rejecting and source.label and (missed > site.seen.patience or not site.seen.look.points):
             interval = (source.last_heard - began) / max(source.accepted + source.rejected - records, 1)
-            due = min(due, source.last_heard + max(SILENT_INTERVALS * interval, self._context.settings.tau))
+            wait = max(SILENT_INTERVALS * interval, 2 * site.pause, self._context.settings.tau)
+            due = min(due, source.last_heard + wait)
         elif site.rejecting and pulse.last - source.last_heard > pulse.idle_at - pulse.last:
             due = pulse.last
         if self._context.now < due:

@@ -31,7 +31,13 @@ def paper(scenario: Scenario, progress: Progress = silent) -> dict[str, Best]:
     for number, (sample, alpha) in enumerate(trials):
         # The mean is rebuilt from sums, so one sample size settles it.
         contenders = [name for name in bests if name == "kmeans" or sample == samples[0]]
-        changes: dict[str, Any] = {**AS_PUBLISHED, "alpha": alpha, "sample": sample, "threshold": None}
+        changes: dict[str, Any] = {
+            **AS_PUBLISHED,
+            "alpha": alpha,
+            "sample": sample,
+            "threshold": None,
+            "baseline": None,
+        }
         with suppress(Outdone):
             run = replay(scenario, watch=partial(watch, number, contenders), free=FREE, **changes)
             for name in contenders:

@@ -5,11 +5,13 @@ import numpy as np
 from peerd.core import inputs
 from peerd.core.drift import making
 from peerd.core.drift.questions import DRIFT, MomentsQuestion, OrderQuestion, RefreshQuestion, SitesQuestion
-from peerd.core.drift.score import Scorer
+from peerd.core.drift.score import LEAST_POINTS, Scorer
 from peerd.core.drift.view import DriftChanged, SiteChanged, site_status
 from peerd.core.drift.zone import Reading
 from peerd.model import Parameters
 from tests.core.harness import Cluster
+
+MARGIN = 0.3  # Of the limit, as the manual states it.
 
 
 def baseline_of(sites, fields=None, labelled=False, made_at=0.0, **parameters):
@@ -22,6 +24,18 @@ def reading(baseline, points, limit=None):
     scorer = Scorer(baseline)
     vector = scorer.of(scorer.features.total(points)[0])
     return Reading(scorer, vector[:-1] / max(len(points), 1), len(points), limit)
+
+
+def wrong_flag(views, points):
+    """Why these peers' flags break the promise for a quiet network with these points, or None if they keep it."""
+    flags, truth = {view.drifting for view in views}, reading(views[0].baseline, points)
+    if len(flags) > 1:
+        return f"the drift flags are {flags}"
+    if truth.score is None or flags == {None}:
+        near = abs(len(points) - LEAST_POINTS) <= 0.1 * LEAST_POINTS
+        return None if near or flags == {truth.drifting} else f"the drift flag is {flags} on {len(points)} points"
+    ratio = truth.score / truth.limit
+    return None if flags == {truth.drifting} or abs(ratio - 1) <= MARGIN else f"the flag is {flags} at {ratio} limits"
 
 
 class Watched(Cluster):
