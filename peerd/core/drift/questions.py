@@ -196,6 +196,7 @@ class Example(Part, frozen=True):
     peer: Text
     label: Label | None
     distance: Length
+    favoured: bool  # It lies in the direction of a drift, and so comes before those that do not.
 
 
 class Examples(Result, frozen=True, tag=8):
@@ -222,22 +223,23 @@ class ExamplesQuestion(Question[Examples], frozen=True, tag=12):
             return
         window, name = Labelled(local.window), local.context.settings.name
         # Among many dimensions the furthest points are mostly the usual oddities, so a drift narrows the choice.
-        reading = drift_monitor(local).reading
-        narrows = reading and reading.drifting and not (self.live or reading.scorer.baseline.layout.binned)
+        reading = None if self.live or self.cluster is not None else drift_monitor(local).reading
+        narrows = reading and reading.drifting and not reading.scorer.baseline.layout.binned
 
         def run() -> Examples:
             nearest, distances = centroids.nearest(scaled(window.points, scale))
-            rows = np.argsort(-distances if self.cluster is None else distances, kind="stable")
-            if self.cluster is not None:
-                rows = rows[np.array(ids)[nearest[rows]] == self.cluster]
-            elif reading and narrows and (following := reading.follows(window.points)).any():
-                rows = rows[following[rows]]
-            found = (Example(name, window.label(window.codes[row]), float(distances[row])) for row in rows[: self.top])
-            return Examples(tuple(found))
+            favoured = reading.follows(window.points) if reading and narrows else np.zeros(len(nearest), bool)
+            if self.cluster is None:
+                rows = np.lexsort((-distances, ~favoured))[: self.top]
+            else:
+                rows = np.flatnonzero(np.array(ids)[nearest] == self.cluster)
+                rows = rows[distances[rows].argsort(kind="stable")[: self.top]]
+            columns = map(window.label, window.codes[rows]), distances[rows].tolist(), favoured[rows].tolist()
+            return Examples(tuple(Example(name, *each) for each in zip(*columns, strict=True)))
 
         local.context.compute(window.points.size * (len(ids) + 16), run, done, "search")
 
     def merge(self, local: Local, wave: int, answers: Answers[Examples], done: Callable[[Examples], None]) -> None:
         examples = [example for answer in answers.values() for example in answer.examples]
-        examples.sort(key=lambda example: example.distance, reverse=self.cluster is None)
+        examples.sort(key=lambda example: (example.favoured, example.distance), reverse=self.cluster is None)
         done(Examples(tuple(examples[: self.top])))

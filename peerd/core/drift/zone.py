@@ -39,7 +39,7 @@ class Reading:
         features = self.scorer.features
         way, usual = self.deviation[features.cells :], self.scorer.expected[features.cells :]
         along: Floats = (((points - features.means) / features.spreads).clip(-CLIP, CLIP) - usual) @ way
-        return along >= FOLLOWING * np.linalg.norm(way)
+        return along >= FOLLOWING * math.sqrt(way @ way)
 
 
 class Zone:

@@ -74,6 +74,17 @@ def test_with_no_baseline_a_site_is_held_against_the_others_and_no_event_is_rais
     assert net.states() == []
 
 
+def test_among_wide_points_the_novel_examples_are_those_of_the_drift():
+    net = Watched(2, k=0, dim=100)
+    net.order(baseline_of([net.rng.normal(size=(5000, 100))]))
+    for host, share in zip(net.hosts, (0, 0.3), strict=True):
+        new = net.rng.random(2000) < share
+        points = net.rng.normal(size=(2000, 100)) * np.where(new, 0.9, 1)[:, None] + 0.5 * new[:, None]
+        net.tell(host, inputs.Points(points, [f"{is_new}/{row}" for row, is_new in enumerate(new)]))
+    assert net.measure()["drifting"]
+    assert {each.label[:4] for each in net.ask(net.hosts[0], ExamplesQuestion(None, 10, False)).examples} == {"True"}
+
+
 def test_rare_labels_count_towards_their_peer_and_name_examples():
     net = Watched(2, k=0)
     net.order(baseline_of([net.rng.normal(size=(5000, 2))]))
