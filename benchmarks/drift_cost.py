@@ -14,7 +14,7 @@ from benchmarks import tables
 from peerd import Client
 from tests.fleet import Fleet
 
-ROUNDS, ROUND_SECONDS = 4, 1.5
+ROUNDS, ROUND_SECONDS = 2, 8.0
 
 
 def points(rng, count, dim):

@@ -35,6 +35,7 @@ from peerd.numerics import Floats
 from peerd.wire.arrays import Array
 from peerd.wire.messages import MAX_PEERS, MonitorMessage, NeighbourMessage
 
+SUMMING_PER_SECOND = 1e8  # Arithmetic steps: a twentieth of a core, however fast a large window turns over.
 PAUSE_GAPS = 3  # A stream has paused after this many of its longest recent gaps.
 # On a stream that never pauses, a change that chance can explain waits for this many turnovers and this many seconds.
 OVERDUE_WINDOWS, OVERDUE_SECONDS = 16, 600.0
@@ -70,7 +71,6 @@ class DriftMonitor(Monitor):
         self.orders = Orders(local, number, self._order_changed)
         self.scorer: Scorer | None = None
         self.watch: SiteWatch | None = None
-        self._pace = Bucket(max(context.settings.bucket, context.settings.patience / 2))
         self._started = False
         self._drifting: bool | None = None
         self._since = context.wall
@@ -156,6 +156,8 @@ class DriftMonitor(Monitor):
 
         def summed(sums: Floats) -> None:
             self._gave = round, scorer.of(sums[0])
+            if scorer is self.scorer:
+                self._sums = sums  # Older sums would look like a change.
             done(self._gave[1])
 
         self._reshaped = False
@@ -174,6 +176,8 @@ class DriftMonitor(Monitor):
                 self.watch = SiteWatch(self._local, AgainstBaseline(scorer.features, scorer.baseline), announces=True)
             self.reading, self._drifting, self._since = None, None, self._context.wall
             self._use(None, scorer.features if scorer else None)
+            settings, work = self._context.settings, scorer.features.work * self._window.capacity if scorer else 0
+            self._pace = Bucket(max(settings.bucket, settings.patience / 2, work / SUMMING_PER_SECOND))
             self._context.effects.append(BaselineChanged(baseline))
         self.wake()
 
