@@ -11,6 +11,7 @@ from peerd.numerics.window import Window
 # Given a horizon, it returns centres in the user's units, weights and scaled root-mean-square radii, or else None.
 MicroclusterSource = Callable[[float | None], tuple[Floats, Floats, Floats] | None]
 
+PAUSE_GAPS = 3
 IDLE_SECONDS = 600.0
 IDLE_GAPS = 10  # A stream with one reading an hour is not idle after ten minutes.
 
@@ -20,14 +21,18 @@ class Pulse:
 
     def __init__(self, now: float) -> None:
         self.last = now
-        self.gap = 0.0  # The longest of late between two arrivals.
+        self._gap = 0.0
 
     def beat(self, now: float) -> None:
-        self.gap, self.last = max(now - self.last, 0.9 * self.gap), now
+        self._gap, self.last = max(now - self.last, 0.9 * self._gap), now
+
+    def paused_at(self, least: float) -> float:
+        """When the stream will have paused, if it stays silent for `least` seconds too."""
+        return self.last + max(PAUSE_GAPS * self._gap, least)
 
     @property
     def idle_at(self) -> float:
-        return self.last + max(IDLE_SECONDS, IDLE_GAPS * self.gap)
+        return self.last + max(IDLE_SECONDS, IDLE_GAPS * self._gap)
 
 
 @dataclass(slots=True)

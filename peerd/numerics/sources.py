@@ -51,7 +51,7 @@ class Sources:
         self.codes: NDArray[np.int32] = np.zeros(capacity, np.int32)  # Its pages cost nothing until they are written.
         self.by_code: list[Source | None] = [None]
         self.unlabelled = Source("", -math.inf)  # Only for what is rejected.
-        self.changes = 0
+        self.changes = self.rejections = 0
         self._code_of: dict[str, int] = {}
         self._rows = [0]  # By code, how many rows of the ring have it.
         self._free: list[int] = []
@@ -88,7 +88,8 @@ class Sources:
     def report(self, reports: Iterable[Report], now: float) -> None:
         for (label, rejected, field), count in Counter(reports).items():
             code, source = self._hear(label, now) if label else (0, self.unlabelled)
-            source.last_heard, self.changes = now, self.changes + 1
+            source.last_heard = now
+            self.rejections += count * rejected
             source.rejected += count * rejected
             if field:
                 by_field = source.rejected_by_field = source.rejected_by_field or {}

@@ -124,8 +124,8 @@ def count(layout: Layout, cells: Sequence[float], sites: Iterable[tuple[bool, Ro
         for part, rows in zip(np.array_split(points, parts), np.array_split(blocks, parts), strict=True):
             rows += features.total(part) / len(rows)
         beyond = len(points) - np.sort(features.locate(points)[1]).searchsorted(ladder)
-        worst = mix(blocks[:, : features.cells].sum(axis=0) / len(points), np.array(cells), len(points))
-        total = Counts.joined([total, Counts(blocks, beyond.astype(float), 1, labelled, worst)])
+        mixed, noise = mix(blocks[:, : features.cells].sum(axis=0) / len(points), np.array(cells), len(points))
+        total = Counts.joined([total, Counts(blocks, beyond.astype(float), 1, labelled, max(mixed - noise, 0.0))])
     return total
 
 

@@ -36,7 +36,6 @@ from peerd.wire.arrays import Array
 from peerd.wire.messages import MAX_PEERS, MonitorMessage, NeighbourMessage
 
 SUMMING_PER_SECOND = 1e8  # Arithmetic steps: a twentieth of a core, however fast a large window turns over.
-PAUSE_GAPS = 3  # A stream has paused after this many of its longest recent gaps.
 # On a stream that never pauses, a change that chance can explain waits for this many turnovers and this many seconds.
 OVERDUE_WINDOWS, OVERDUE_SECONDS = 16, 600.0
 
@@ -239,7 +238,7 @@ class DriftMonitor(Monitor):
         due = self._changed.note(not zone.is_chance(vector), now) + settings.tau
         if self._window.end - self._measured_end >= OVERDUE_WINDOWS * len(self._window):
             due = min(due, self._measured_at + OVERDUE_SECONDS)
-        return min(due, max(pulse.last + max(PAUSE_GAPS * pulse.gap, settings.tau), self._measured_at + settings.tau))
+        return min(due, max(pulse.paused_at(settings.tau), self._measured_at + settings.tau))
 
     def _doubt(self, verdict: Measured) -> None:
         if self._position.parent and not self._doubted:

@@ -114,12 +114,13 @@ class AgainstBaseline:
         # Labels differ more than the peers that pool them, so a baseline without labels says nothing of their mix.
         comparable = sites and (sites.labelled or not labelled)
         mix_bar = max(MIX_HEADROOM * sites.score, LEAST_MIX_BAR) if sites and comparable else UNKNOWN_MIX_BAR
+        mixed, noise = mix(shares, self._expected, count)
         offsets = cause = trimmed(points).mean(axis=0) - features.means
         if novelty:  # The cause is then what parts the novel points from their centroids, and not a room's usual light.
             cause = trimmed(points[is_novel] - self._centers[cells[is_novel] // RINGS]).mean(axis=0)
         return Look(
             points=count,
-            score=max(novelty**2, mix(shares, self._expected, count) / mix_bar),
+            score=max(novelty**2, mixed / (mix_bar + noise)),
             novel_share=novel,
             fields=_furthest(self._names, offsets, cause / features.spreads),
             shares=_by_id(features.ids, shares.reshape(-1, RINGS).sum(axis=1)),
@@ -172,11 +173,11 @@ class AgainstOthers:
         return Look(own.points, score, float(np.mean(distances > (model.reach or np.inf))), fields, shares)
 
 
-def mix(shares: Floats, expected: Floats, points: float) -> float:
-    """How far a site's shares of the cells are from the expected, beyond sampling noise."""
+def mix(shares: Floats, expected: Floats, points: float) -> tuple[float, float]:
+    """How far a site's shares of the cells are from the expected, and how much of that chance may yet explain."""
     weights = expected / (expected + MIX_SHARE)
-    noise = (weights.sum() + 2 * DEVIATIONS * np.sqrt(2 * weights @ weights)) / points
-    return max(float(((shares - expected) ** 2 / (expected + MIX_SHARE)).sum() - noise), 0.0)
+    excess = ((shares - expected) ** 2 / (expected + MIX_SHARE)).sum() - weights.sum() / points
+    return max(float(excess), 0.0), 2 * DEVIATIONS * math.sqrt(2 * weights @ weights) / points
 
 
 def trimmed(points: Rows) -> Floats:

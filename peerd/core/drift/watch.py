@@ -21,6 +21,7 @@ SILENT_SPACINGS, SILENT_GAPS = 30, 3
 SILENT_INTERVALS = 10  # ...and this many of its usual intervals have passed, in case those points were one backlog.
 REJECTIONS, REJECTED_SHARE = 10, 0.2  # A site is rejecting at so many of its latest records, and this share of them.
 FORGOTTEN_WINDOWS = 30  # A site that is gone is listed until the window has turned over this many times.
+LOOKS = 64  # At most, in each turnover of the window.
 WORK_PER_SECOND = 2e7  # Arithmetic steps. Looks are spaced so that they take a few hundredths of a core.
 
 
@@ -52,13 +53,19 @@ class SiteWatch:
         self._tracked: dict[str | None, _Tracked] = {}
         self._sites: tuple[Site, ...] = ()  # At the last look, the most unusual first.
         self._judged_at = local.context.now
-        self._looked: object = None  # The window's state then.
+        self._looked: tuple[int, int] | None = None  # The window's state then.
         self._rested = -math.inf
         self._again = math.inf  # When a site will be silent if nothing comes.
 
     @property
     def due(self) -> float:
-        return self._rested if self._mark() != self._looked else max(self._rested, self._again)
+        """A look waits for a rejection, for enough new points, or for a pause after a few."""
+        mark, looked, due = self._mark(), self._looked, self._again
+        if looked is None or mark[1] != looked[1] or LOOKS * (mark[0] - looked[0]) >= 2 * len(self._window):
+            return self._rested
+        if mark != looked:
+            due = min(due, self._local.pulse.paused_at(self._context.settings.patience))
+        return max(self._rested, due)
 
     def latest(self, top: int) -> tuple[Site, ...]:
         since = self._context.now - self._judged_at
@@ -86,8 +93,8 @@ class SiteWatch:
 
         self._context.compute(work, run, judge, "search")
 
-    def _mark(self) -> object:
-        return self._window.start, self._window.end, self._window.sources.changes
+    def _mark(self) -> tuple[int, int]:
+        return self._window.start + self._window.end, self._window.sources.rejections
 
     def _judge(self, seen: dict[str | None, Seen], end: int) -> None:
         sources, now = self._window.sources, self._context.now
