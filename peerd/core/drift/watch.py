@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,7 +52,7 @@ class SiteWatch:
         self._yardstick, self._announces = yardstick, announces
         self._tracked: dict[str | None, _Tracked] = {}
         self._sites: tuple[Site, ...] = ()  # At the last look, the most unusual first.
-        self._judged_at = local.context.now
+        self._judged_at = -math.inf
         self._looked: tuple[int, int] | None = None  # The window's state then.
         self._rested = -math.inf
         self._again = math.inf  # When a site will be silent if nothing comes.
@@ -97,41 +97,39 @@ class SiteWatch:
         return self._window.start + self._window.end, self._window.sources.rejections
 
     def _judge(self, seen: dict[str | None, Seen], end: int) -> None:
-        sources, now = self._window.sources, self._context.now
-        rejecting = [each for each in sources.by_code if each and each.rejected]
-        labels = {*self._tracked, *seen, *(each.label for each in rejecting if each.rejected >= REGULAR_RECORDS)}
-        rest = self._rest([each for each in rejecting if each.label not in labels])
-        # A peer is no site beside its labels for the few points of one that is new.
-        few = None not in seen or (seen[None].look.points < REGULAR_RECORDS and len(seen) > 1)
-        if not few or rest.rejected >= REJECTIONS:
-            labels.add(None)
-        elif len(labels) > 1 and (dropped := self._tracked.pop(None, None)) and dropped.state != "usual":
-            self._announce(Site(self._context.settings.name, None, "usual", Look(), 0.0, rest.rejected, {}))
-        if few and None not in self._tracked and rest.rejected < REJECTIONS:
-            labels.discard(None)
-        self._again, sites, before, self._tracked = math.inf, [], self._tracked, {}
-        for label in sorted(labels, key=lambda label: label or ""):
-            if (source := rest if label is None else sources.get(label)) is None:
-                continue
-            unseen = Seen(Look(), end, 1, math.inf)
-            site = before.get(label) or _Tracked((source.last_heard, source.accepted + source.rejected), unseen)
+        now, name, before = self._context.now, self._context.settings.name, self._tracked
+        self._again, self._tracked, sites = math.inf, {}, []
+        for label, source in self._sources(seen, before):
+            first, unseen = (
+                (source.last_heard, source.accepted + source.rejected),
+                Seen(Look(), end, math.inf, math.inf),
+            )
+            site = before.pop(label, None) or _Tracked(first, unseen)
             site.seen = seen.get(label) or site.seen._replace(look=Look())
             state = self._state(site, source, end - site.seen.last)
-            if (
-                state == "gone"
-                and end - site.seen.last > FORGOTTEN_WINDOWS * self._window.capacity
-                and not site.rejected
-            ):
-                continue
-            self._tracked[label] = site
-            name, idle, by_field = self._context.settings.name, now - source.last_heard, source.rejected_by_field
-            sites.append(
-                Site(name, label, state, site.seen.look, max(idle, 0.0), source.rejected, dict(by_field or {}))
-            )
+            idle, by_field = max(now - source.last_heard, 0.0), dict(source.rejected_by_field or {})
+            sites.append(Site(name, label, state, site.seen.look, idle, source.rejected, by_field))
             if state != site.state:
+                site.state = state
                 self._announce(sites[-1])
-            site.state = state
+            if state != "gone" or end - site.seen.last <= FORGOTTEN_WINDOWS * self._window.capacity:
+                self._tracked[label] = site
+        if None in before and before[None].state != "usual":
+            self._announce(Site(name, None, "usual", Look(), 0.0, 0, {}))
         self._sites, self._judged_at = leading(sites, len(sites)), now
+
+    def _sources(self, seen: dict[str | None, Seen], known: Collection[str | None]) -> list[tuple[str | None, Source]]:
+        """Every site: those with points, those that had some, and those that have lately sent only bad records."""
+        sources = self._window.sources
+        rejecting = [each for each in sources.by_code if each and each.rejected]
+        lately = (each for each in rejecting if each.last_heard >= self._judged_at)
+        labels = {*known, *seen, *(each.label for each in lately if each.rejected >= REGULAR_RECORDS)}
+        named = [(label, source) for label in sorted(filter(None, labels)) if (source := sources.get(label))]
+        rest = self._rest([each for each in rejecting if each.label not in labels])
+        # Beside its labels, a peer is no site for the few points of one that is new.
+        enough = None in seen and seen[None].look.points >= REGULAR_RECORDS
+        is_site = enough or rest.rejected >= REJECTIONS or (None in labels and not named)
+        return [*named, *[(None, rest)] * is_site]
 
     def _announce(self, site: Site) -> None:
         if self._announces:
@@ -150,7 +148,7 @@ class SiteWatch:
         """`missed` is the number of points that have come since the site's last."""
         accepted, rejected, look = source.accepted - site.accepted, source.rejected - site.rejected, site.seen.look
         # A long run of good records may have ended in the bad ones.
-        stopped = missed > REJECTIONS / 2 * site.seen.spacing
+        stopped = bool(source.label) and missed > REJECTIONS / 2 * site.seen.spacing
         bad = rejected >= REJECTIONS and (stopped or rejected >= REJECTED_SHARE * (accepted + rejected))
         if bad or accepted >= REGULAR_RECORDS:
             site.accepted, site.rejected, site.rejecting = source.accepted, source.rejected, bad

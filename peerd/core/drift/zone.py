@@ -87,5 +87,5 @@ class Zone:
     def _is_typical(self, vector: Floats) -> bool:
         """Whether the window could be a random sample of the baseline's data."""
         scorer, points = self._scorer, max(vector[-1], 1)
-        frozen = scorer.freedom / scorer.baseline.counted
-        return bool((scorer.squares(vector[:-1] / points) <= scorer.noise(points, self._chance) + frozen).all())
+        noise = scorer.noise(scorer.effective(points), self._chance)
+        return bool((scorer.squares(vector[:-1] / points) <= noise).all())
