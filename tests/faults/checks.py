@@ -122,17 +122,19 @@ class CheckedNetwork(FaultyNetwork):
 
     def unsettled(self) -> str | None:
         """Why the peers are not one tree with one model that fits, or None if they are."""
-        return self.unjoined() or _unfit(self.hosts, self.now) or self._misjudged()
+        return self.unjoined() or _unfit(self.hosts, self.now) or self._disordered()
 
-    def _misjudged(self) -> str | None:
-        """Why the peers do not hold one baseline, or none, and the right drift flag."""
+    def _disordered(self) -> str | None:
         orders = [host.node.save().get("drift") for host in self.hosts]
         if len({order and (order.stamp, order.baseline) for order in orders}) > 1:
-            return f"the peers hold several orders: {[order and order.stamp for order in orders]}"
-        if not (orders[0] and orders[0].baseline):
-            return None
+            return f"the peers hold several orders for a baseline: {[order and order.stamp for order in orders]}"
+        return None
+
+    def misjudged(self) -> str | None:
+        """Why the drift flags are wrong, or None if they are right or there is no baseline."""
+        views = [host.node.snapshot(self.now).drift for host in self.hosts]
         points = np.concatenate([host.node.window.unordered() for host in self.hosts], dtype=float)
-        return wrong_flag([host.node.snapshot(self.now).drift for host in self.hosts], points)
+        return wrong_flag(views, points) if views[0] else None
 
     def poor(self) -> str | None:
         """Why the k-means model is not as good as a central one, or None if it is."""

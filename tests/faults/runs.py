@@ -16,6 +16,7 @@ from peerd import limits
 from peerd.core import inputs
 from peerd.core.drift.baseline import Baseline
 from peerd.core.drift.questions import OrderQuestion
+from peerd.core.local import PAUSE_GAPS
 from peerd.core.models.questions import REBUILDS
 from peerd.core.questions.question import Question
 from peerd.core.questions.roster import TreeQuestion
@@ -106,7 +107,13 @@ class FaultRun:
         # The paper's rebuild, from one sample and the old centroids, promises no more than a fit.
         if self._machines[0].refine and (reason := network.poor()):
             raise Violation(reason)
-        return Outcome(network.steps, self._faults, ending, joined - calm, max(network.last_talk - calm, 0))
+        outcome = Outcome(network.steps, self._faults, ending, joined - calm, max(network.last_talk - calm, 0))
+        if network.misjudged():
+            # A slight drift waits for its stream to pause, which takes three of the gaps between its batches.
+            network.run(PAUSE_GAPS * network.now)
+        if reason := network.misjudged():
+            raise Violation(reason)
+        return outcome
 
     def _await(self, obstacle: Callable[[], str | None], deadline: float) -> float:
         began = self.network.now
