@@ -85,6 +85,8 @@ def command(
     """
     if paths and (workload or peers not in (None, len(paths))):
         raise ConfigError("each file gets one peer; leave out --peers and --workload")
+    if options.normalize and not paths:
+        raise ConfigError("--normalize goes with files, since a generated workload is made for plain distances")
     if plot:
         _check_plot(plot)
     if paths:

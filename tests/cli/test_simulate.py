@@ -64,6 +64,7 @@ def test_a_tolerance_replaces_the_workloads_epsilon():
         (("--delay", "soon"), "not a duration"),
         (("--plot", "run.doc"), "must end in"),
         (("--plot", "nowhere/run.png"), "no folder"),
+        (("--normalize",), "goes with files"),
         (("--workload", "paper", "--dim", 3), "two dimensions"),
         (("--rows", 10**12), "Lower --rows"),
         ((__file__, "--workload", "drift"), "each file gets one peer"),
