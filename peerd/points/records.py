@@ -9,16 +9,16 @@ import numpy as np
 
 from peerd import limits
 from peerd.points.batch import Fault, Record
-from peerd.points.schema import TWICE, Schema
+from peerd.points.schema import TWICE, Names, Schema
 from peerd.points.values import MISSING, BadValueError, is_marker, to_label, to_number, to_time
 
 ABSENT = object()  # In place of a value that the record does not have, as opposed to one that it has as null.
 TOO_DEEP = Fault(f"nested more than {limits.MAX_NESTING} deep")
 NOT_A_RECORD = Fault("neither an array of numbers nor an object of fields")
 NO_FIELD = Fault("it has none of the peer's fields")
+LONGEST_LIST = 64  # Whose items have paths. A longer one is a vector, and nobody names its items.
 
 _SEVERAL = object()
-_LONGEST_LIST = 64  # Whose items have paths. A longer one is a vector, and nobody names its items.
 
 
 def wrong_length(found: int, expected: int) -> Fault:
@@ -40,7 +40,7 @@ class RecordReader:
         """The `label` and `time` come from around the record, and hold unless it has its own."""
         schema = self.schema
         if isinstance(value, dict):
-            found, count = self.find(value), len(schema.keys)
+            found, count = find(schema.names, value), len(schema.keys)
             label, time = found.pop(count, label), found.pop(count + 1, time if schema.time_field else None)
             if schema.hold and not found:
                 return self.row(NO_FIELD, label)
@@ -49,7 +49,8 @@ class RecordReader:
             return self.named([found.get(index, ABSENT) for index in indexes], label, time)
         if isinstance(value, Fault) or not isinstance(value, list | tuple | np.ndarray):
             return self.row(value if isinstance(value, Fault) else NOT_A_RECORD, label)
-        if 2 <= len(value) <= 3 and isinstance(value[-1], dict):  # Fluentd's [time, record] or [tag, time, record].
+        # Fluentd sends [time, record] or [tag, time, record].
+        if 2 <= len(value) <= 3 and isinstance(value[-1], dict) and dict not in map(type, value[:-1]):
             return self.read(value[-1], label, _event_time(value[-2]))
         return self.row(value if len(value) == schema.dim else wrong_length(len(value), schema.dim), label, time)
 
@@ -97,20 +98,23 @@ class RecordReader:
                 faults.append((str(error), name))
         return Fault(*faults[0], tuple(name for _, name in faults)) if faults else numbers
 
-    def find(self, record: dict[Any, Any]) -> dict[int, Any]:
-        """By the index of each wanted name, its value: under a key at the top, or a path, or a key at any depth."""
-        names = self.schema.names
-        found: dict[int, Any] = {}
-        for keys, values in _places(record):
-            for index, position in names.recall(keys).items():
-                found.setdefault(index, _SEVERAL if position == TWICE else values[position])
-            if len(found) == len(names.exact):
-                break
-        return found
+
+def find(names: Names, record: dict[Any, Any]) -> dict[int, Any]:
+    """By the index of each wanted name, its value: under a key at the top, a path, or a path's end."""
+    found: dict[int, Any] = {}
+    for keys, values in _places(record, names.path_lengths):
+        for index, position in names.recall(keys).items():
+            found.setdefault(index, _SEVERAL if position == TWICE else values[position])
+        if len(found) == len(names.exact):
+            break
+    return found
 
 
-def _places(record: dict[Any, Any]) -> Iterator[tuple[tuple[str, ...], Sequence[Any]]]:
-    """Names and their values, in the order of search. An object counts last, since the field may be inside it."""
+def _places(record: dict[Any, Any], counts: Sequence[int]) -> Iterator[tuple[tuple[str, ...], Sequence[Any]]]:
+    """Names and their values, in the order of search. An object counts last, since the field may be inside it.
+
+    A name may be the end of a path. `counts` says how many keys long such names are.
+    """
     keys, values = tuple(map(str, record)), list(record.values())
     kinds = set(map(type, values))
     if dict not in kinds:
@@ -118,7 +122,10 @@ def _places(record: dict[Any, Any]) -> Iterator[tuple[tuple[str, ...], Sequence[
     if (dict in kinds or list in kinds) and (found := list(leaves(record))):
         paths, last_keys, inner = zip(*found, strict=True)
         yield tuple(path if path == key else "" for path, key in zip(paths, last_keys, strict=True)), inner
-        yield from ((paths, inner), (last_keys, inner), (keys, values))
+        yield paths, inner
+        for count in counts:
+            yield tuple(".".join(path.split(".")[-count:]) for path in paths), inner
+        yield from ((last_keys, inner), (keys, values))
 
 
 def leaves(value: dict[Any, Any] | list[Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, str, Any]]:
@@ -131,7 +138,7 @@ def leaves(value: dict[Any, Any] | list[Any], prefix: str = "", depth: int = 0) 
         path = f"{prefix}{key}"[: 2 * limits.MAX_NAME_CHARS]
         if not isinstance(inner, dict) or "value" in inner:
             yield path, str(key), inner
-        opens = isinstance(inner, dict) or (isinstance(inner, list) and len(inner) <= _LONGEST_LIST)
+        opens = isinstance(inner, dict) or (isinstance(inner, list) and len(inner) <= LONGEST_LIST)
         if opens and depth < limits.MAX_NESTING:
             yield from leaves(inner, path + ".", depth + 1)
 
@@ -158,6 +165,8 @@ def unwrap(value: object) -> Sequence[object]:
     """The records in a value: an array of them, a batch as Telegraf wraps it, or the value itself."""
     if isinstance(value, dict) and len(value) == 1 and isinstance(batch := value.get("metrics"), list):
         return batch if batch and isinstance(batch[0], dict) else [value]
+    if type(value) is list and 2 <= len(value) <= 3 and type(value[0]) is str and type(value[1]) is list:
+        return unwrap(value[1])  # Fluent's [tag, events, options].
     if type(value) is list and value and type(value[0]) in (dict, list) and type(value[-1]) is type(value[0]):
         return value
     return [value]

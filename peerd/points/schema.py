@@ -69,6 +69,7 @@ class Names:
         self.folded: dict[str, list[int]] = {}
         for name, index in self.exact.items():
             self.folded.setdefault(fold(name), []).append(index)
+        self.path_lengths = sorted({name.count(".") + 1 for name in self.exact} - {1}, reverse=True)
         self.recall = lru_cache(32)(self.find)  # One sender's records have the same keys again and again.
 
     def find(self, names: Iterable[str]) -> dict[int, int]:

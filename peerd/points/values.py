@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 from numbers import Real
 
@@ -23,6 +23,8 @@ _NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
 _WITH_UNIT = re.compile(r"\s*([-+−]?[\d.,]*\d)(\s?(?:[^\W\d_]|[%°℃℉*/]){1,6}[23]?)\s*")
 # Programs turn 1200 W into 1.2 kW by themselves, but they leave these units as they are.
 _STEADY_UNITS = re.compile(r"\s?(%(RH)?|[°º*][CF]?|℃|℉|pp[mb]|hPa|dB[mA]?|lu?x|[µμu]g/m[³3])|\s[CF]")
+# As Unix milliseconds, 20130301100000 would lie in the future, and so count as now.
+_DIGITS_ALONE = re.compile(r"^((?:19|20)\d{6})(\d{4}|\d{6})(?:\.0)?$")
 
 
 class BadValueError(ValueError):
@@ -112,8 +114,9 @@ def to_time(value: object) -> float:
     try:
         if is_marker(value):
             return math.nan
-        if isinstance(value, date | np.datetime64) or (isinstance(value, str) and number(value) is None):
-            return datetime.fromisoformat(str(value).strip().upper().replace(" UTC", "Z")).timestamp()
+        text = _DIGITS_ALONE.sub(r"\1T\2", str(value).strip())
+        if number(text) is None:
+            return datetime.fromisoformat(text.upper().replace(" UTC", "Z").replace("/", "-")).timestamp()
         seconds, _ = to_number(value)
         # From 1973 to 5138, the size of a time shows whether it counts seconds or parts of them.
         return seconds / next(unit for unit in (1, 1e3, 1e6, 1e9) if abs(seconds) < 1e11 * unit)

@@ -70,3 +70,8 @@ def test_a_time_with_no_zone_is_local(monkeypatch):
 def test_what_is_no_time_is_not_guessed(value):
     with pytest.raises(BadValueError, match="ISO 8601"):
         to_time(value)
+
+
+@pytest.mark.parametrize("time", ["20130301100000", 201303011000, 20130301100000.0, "2013/03/01 10:00"])
+def test_a_date_in_digits_alone_is_no_unix_time(time):
+    assert to_time(time) == to_time("2013-03-01T10:00")

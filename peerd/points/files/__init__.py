@@ -19,7 +19,7 @@ import numpy as np
 
 from peerd.errors import InputError
 from peerd.numerics import Rows
-from peerd.points.batch import Batch, no_points
+from peerd.points.batch import Batch
 from peerd.points.checks import screen
 from peerd.points.files import binary
 from peerd.points.files.guess import FEW_LINES, HEAD_BYTES, HEAD_LINES, Guess, guess
@@ -111,14 +111,7 @@ class PointFile:
         reader, first_rows, fields, notes, _ = self._guess(chunks, lines, options)
         self.notes += notes
         self.schema = replace(options, fields=reader.schema.fields)
-
-        def batches() -> Iterator[Batch]:
-            yield from reader.read(first_rows)
-            for chunk in chunks:
-                yield from reader.feed(chunk) if chunk else [no_points(len(fields))]
-            yield from reader.end()
-
-        return fields, batches()
+        return fields, chain(reader.read(first_rows), binary.fed(reader, chunks))
 
     def _guess(self, chunks: Iterator[bytes], lines: Lines, options: ReadOptions) -> Guess:
         """A slow pipe is judged from what it has sent, and may stay unreadable for a few lines."""

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
@@ -17,10 +17,18 @@ from peerd.points.files.columns import pick_columns, pick_keys, vector_fields
 from peerd.points.files.options import ReadOptions
 from peerd.points.formats import arrays
 from peerd.points.formats.packed import PackedReader
+from peerd.points.formats.text import TextReader
 
 Opened = tuple[tuple[str, ...], Iterator[Batch]]  # The fields, and the records.
 
 _PARQUET_ROWS = 4096
+
+
+def fed(reader: PackedReader | TextReader, chunks: Iterable[bytes]) -> Iterator[Batch]:
+    """A pipe's pause, which is an empty chunk, is passed on as an empty batch."""
+    for chunk in chunks:
+        yield from reader.feed(chunk) if chunk else [no_points(reader.schema.dim)]
+    yield from reader.end()
 
 
 def open_msgpack(head: bytes, rest: Iterator[bytes], options: ReadOptions) -> Opened:
@@ -32,18 +40,11 @@ def open_msgpack(head: bytes, rest: Iterator[bytes], options: ReadOptions) -> Op
         if not isinstance(first, dict):
             raise InputError("its msgpack records have no names; give them with --fields")
         fields = pick_keys(options, [{str(key): value for key, value in first.items()}])
-
-    def batches() -> Iterator[Batch]:
-        reader = PackedReader(replace(options, fields=fields))
-        for chunk in chain([head], rest):
-            yield from reader.feed(chunk) if chunk else [no_points(len(fields))]
-        yield from reader.end()
-
-    return fields, batches()
+    return fields, fed(PackedReader(replace(options, fields=fields)), chain([head], rest))
 
 
 def open_npy(file: str | io.BytesIO, options: ReadOptions) -> Opened:
-    array = np.atleast_1d(arrays.load_npy(file, mapped=isinstance(file, str)))
+    array = arrays.load_npy(file)
     if names := array.dtype.names:
         numeric = [at for at, name in enumerate(names) if array.dtype[name].kind in "iuf"]
         parts = (array[at : at + _PARQUET_ROWS] for at in range(0, len(array), _PARQUET_ROWS))

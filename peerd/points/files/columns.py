@@ -8,7 +8,7 @@ from typing import Any
 from peerd import limits
 from peerd.errors import InputError
 from peerd.points.files.options import ReadOptions
-from peerd.points.records import RecordReader, leaves
+from peerd.points.records import find, leaves
 from peerd.points.schema import TWICE, are_unnamed, default_fields, listing
 from peerd.points.values import number
 
@@ -62,8 +62,7 @@ def pick_keys(options: ReadOptions, records: Sequence[dict[Any, Any]]) -> tuple[
     """The fields as the records spell them. With no names to go by, the keys that most records have a number for."""
     fields = options.fields
     if options.vector_field:
-        reader = RecordReader(options)
-        return vector_fields(options, [reader.find(record).get(0) for record in records])
+        return vector_fields(options, [find(options.names, record).get(0) for record in records])
     flat = [{path: value for path, _, value in leaves(record)} for record in records]
     if fields and (not are_unnamed(fields) or any(options.named(record) == len(fields) for record in flat)):
         return fields

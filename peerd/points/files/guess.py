@@ -1,5 +1,6 @@
 """The reader that suits a text, judged from its first lines."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from peerd.points.values import number
 HEAD_LINES = 200  # The layout is judged from this many lines…
 HEAD_BYTES = 1 << 16  # …or from fewer long ones,…
 FEW_LINES = 8  # …but from at least these.
+_METRIC = re.compile(r"[^\W\d][\w-]*[.{][^\W\d]")  # As Graphite and Prometheus name the value that follows.
 
 
 class Guess(NamedTuple):
@@ -97,10 +99,13 @@ def _refuse_other_text(layout: Layout, wanted: ReadOptions) -> None:
     """Where words say what the numbers are, their positions do not."""
     if LONG_FORM.search(",".join(layout.names)):
         raise InputError(str(ONE_FIELD_A_ROW))
-    if layout.score and any(wanted.named(cell.strip(" :=") for cell in row) for row in layout.rows[layout.start :]):
+    cells = {cell.strip(" :=") for row in layout.rows[layout.start :] for cell in row}
+    if layout.score and wanted.named(cells | {word for cell in cells for word in re.split(r"[./{]", cell)}):
         raise InputError(str(NAMES_IN_ROWS))
     captioned = all(column - 1 in layout.words for column in layout.numeric)
-    doubtful = captioned or any(layout.words) if layout.separator == SPACES else captioned and layout.width > 3
+    doubtful = captioned and layout.width > 3
+    if layout.separator == SPACES:
+        doubtful = captioned or any(layout.words) or any(map(_METRIC.match, cells))
     if doubtful and layout.numeric and not layout.names:
         raise InputError(
             "it has words among its numbers and no header, so it may be no table. "

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,14 @@ def read(schema: Schema, points: Any, labels: Any = None) -> Batch:
         if firsts and _is_list(firsts[0]) and (not schema.vector_field or _is_list(next(iter(firsts[0]), None))):
             return from_columns(schema, list(points), values, labels)
         points = [points]
+    if hasattr(points, "iloc") and hasattr(points, "columns"):  # pandas, whose index often holds the time or label.
+        index = [name for name in points.index.names if name not in points and schema.names.find([str(name)])]
+        columns = [column for _, column in points.items()] + [points.index.get_level_values(name) for name in index]
+        return from_columns(schema, [*points.columns, *index], columns, labels)
+    if hasattr(points, "column_names"):  # Arrow.
+        return read(schema, points.to_pydict(), labels)
     if hasattr(points, "columns"):
-        return from_columns(schema, list(points.columns), _Columns(points), labels)
+        return from_columns(schema, points.columns, [points[name] for name in points.columns], labels)
     if names := getattr(getattr(points, "dtype", None), "names", None):
         return from_columns(schema, names, [points[name] for name in names], labels)
     if isinstance(points, list | tuple) and points and isinstance(points[0], dict):
@@ -72,16 +79,6 @@ def from_columns(schema: Schema, names: Sequence[Any], columns: Any, labels: Any
     return gather(schema, records)
 
 
-class _Columns:
-    """A data frame's columns by position."""
-
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-
-    def __getitem__(self, at: int) -> Any:
-        return self._frame.iloc[:, at] if hasattr(self._frame, "iloc") else self._frame[self._frame.columns[at]]
-
-
 def _is_list(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | dict) and getattr(value, "ndim", 1) > 0
 
@@ -108,6 +105,8 @@ def _matrix(points: Any, fields: tuple[str, ...]) -> Any:
         rows = np.asarray(points.astype(float).filled(np.nan) if hasattr(points, "filled") else points)
     except ValueError:
         raise InputError(f"the points differ in length; each needs {len(fields)} values") from None
+    if rows.ndim == 1 and rows.dtype == object and len(rows) and all(map(_is_list, rows)):
+        return _matrix(list(rows), fields)  # A data frame's column of lists.
     if rows.ndim == 1 and (len(fields) == 1 or len(rows) in (0, len(fields))):
         rows = rows.reshape(-1, len(fields))
     if rows.ndim != 2 or rows.shape[1] != len(fields):
@@ -117,11 +116,16 @@ def _matrix(points: Any, fields: tuple[str, ...]) -> Any:
     return rows if rows.dtype in (np.float32, np.float64) or rows.dtype.kind in "OUS" else rows.astype(float)
 
 
-def load_npy(file: Any, mapped: bool = False) -> Any:
+def load_npy(file: str | io.BytesIO) -> Any:
+    """A path is mapped, not read. NumPy would pass over the further arrays that repeated calls of `save` leave."""
     try:
-        return np.load(file, mmap_mode="r" if mapped else None, allow_pickle=False)
+        array = np.load(file, mmap_mode="r" if isinstance(file, str) else None, allow_pickle=False)
+        more = Path(file).stat().st_size > array.offset + array.nbytes if isinstance(file, str) else file.read(1)
     except Exception as error:  # NumPy lets through whatever a damaged header makes Python's own parser raise.
         raise InputError("the .npy file is damaged or cut short, or holds Python objects") from error
+    if more:
+        raise InputError("the .npy data goes on after its array; join the arrays, or send each by itself")
+    return np.atleast_1d(array)
 
 
 class NpyReader:
@@ -142,6 +146,6 @@ class NpyReader:
 
     def end(self) -> Iterator[Batch]:
         self._file.seek(0)
-        array, step = np.atleast_1d(load_npy(self._file)), self.schema.batch_records
+        array, step = load_npy(self._file), self.schema.batch_records
         step = max(step, self.schema.dim) if array.ndim == 1 else step  # It may be a single point.
         return (read(self.schema, array[at : at + step]) for at in range(0, len(array), step))

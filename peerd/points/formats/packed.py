@@ -8,7 +8,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 import msgpack
@@ -17,10 +17,10 @@ import numpy as np
 
 from peerd import limits
 from peerd.errors import InputError
-from peerd.points.batch import Batch, Fault, Record, gather, no_points
+from peerd.points.batch import Batch, Fault, gather, no_points
 from peerd.points.formats.annotated import decode_batch, encode_batch
-from peerd.points.formats.messages import UNDECODABLE, array_decoder, as_rows, leading
-from peerd.points.records import NOT_A_RECORD, TOO_DEEP, RecordReader, nests_too_deep
+from peerd.points.formats.bulk import UNDECODABLE, array_decoder, as_rows, leading
+from peerd.points.records import NOT_A_RECORD, TOO_DEEP, RecordReader, nests_too_deep, unwrap
 from peerd.points.schema import Schema
 
 NIL = b"\xc0"
@@ -174,17 +174,9 @@ class PackedReader:
         decoded = leading(array_decoder(msgspec.msgpack.Decoder, schema.dim), () if schema.hold else values)
         if len(rows := as_rows(decoded, schema.dim)):
             yield Batch(rows)
-        for start in range(len(rows), len(values), schema.batch_records):
-            yield gather(schema, [self._point(value) for value in values[start : start + schema.batch_records]])
-
-    def _point(self, value: bytes) -> Record:
-        if len(value) > limits.MAX_LINE_BYTES:  # Decoded, it could take fifty times its size.
-            return Record(Fault(f"a single point is longer than {limits.MAX_LINE_BYTES:,} bytes"))
-        try:
-            record = msgspec.msgpack.decode(value)
-        except UNDECODABLE:
-            return Record(NOT_A_RECORD)
-        return self._records.read(TOO_DEEP if len(value) > limits.MAX_NESTING and nests_too_deep(record) else record)
+        records = (self._records.read(each) for value in values[len(rows) :] for each in unwrap(_decoded(value)))
+        while some := list(islice(records, min(schema.batch_records, _SLICE_VALUES))):
+            yield gather(schema, some)
 
     def _short_batches(self, values: list[bytes]) -> Iterator[Batch]:
         """Neighbouring batches are screened as one, since each screening has a fixed cost."""
@@ -208,6 +200,17 @@ class PackedReader:
         if kind in BATCH_TYPES:
             problem = f"a batch of {size} bytes is not whole rows of {self.schema.dim} {BATCH_TYPES[kind].name} values"
         return no_points(self.schema.dim, Fault(problem))
+
+
+def _decoded(value: bytes) -> object:
+    """The value, or a Fault."""
+    if len(value) > limits.MAX_LINE_BYTES:  # Decoded, it could take fifty times its size.
+        return Fault(f"a single point is longer than {limits.MAX_LINE_BYTES:,} bytes")
+    try:
+        record = msgspec.msgpack.decode(value)
+    except UNDECODABLE:
+        return NOT_A_RECORD
+    return TOO_DEEP if len(value) > limits.MAX_NESTING and nests_too_deep(record) else record
 
 
 def _length(value: bytearray) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from peerd.numerics import Rows
+from peerd.points.values import number
 
 SPACES = " "  # As a separator, any run of spaces and tabs.
 SEPARATORS = (";", "\t", "|", ",", SPACES)
@@ -38,7 +39,12 @@ class Table:
 
     def split(self, line: str) -> list[str] | None:
         cells = split(line, self.separator)
-        return join_times(cells) if cells and self.separator == SPACES and len(cells) > self.width else cells
+        if not cells or self.separator != SPACES:
+            return cells
+        captioned = self.names and self.names[0].endswith(":") and number(cells[0]) is not None
+        if captioned and len(cells) == self.width - 1:  # Nothing stands under the `avg-cpu:` of iostat.
+            return ["", *cells]
+        return join_times(cells) if len(cells) > self.width else cells
 
     def fits(self, cells: list[str]) -> bool:
         return self.used <= len(cells) <= self.width and not (self.spare and filled(cells) > self.used)

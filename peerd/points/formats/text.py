@@ -11,6 +11,7 @@ from typing import Any
 from peerd.errors import InputError
 from peerd.points.batch import Batch, Fault, Record, gather
 from peerd.points.formats import headers, messages
+from peerd.points.formats.bulk import json_run
 from peerd.points.formats.lines import Lines, mend
 from peerd.points.formats.table import Table, row_span
 from peerd.points.records import ABSENT, NO_FIELD, RecordReader, unwrap, wrong_length
@@ -39,7 +40,7 @@ class TextReader:
         self._sample: list[str] | None = None  # The first good row under the last header.
         self._unusable: Fault | None = None  # Set by a header that lacks a field.
         self._waiting: list[str] = []  # From a line whose quote is still open.
-        self._totals: list[Record] = []  # Rows that are totals if nothing comes after them.
+        self._totals: list[Record] = []  # Rows that are totals unless a good row comes next.
 
     @property
     def buffered(self) -> int:
@@ -52,7 +53,7 @@ class TextReader:
     def end(self) -> Iterator[Batch]:
         yield from self.read(self._lines.end(), last=True)
         if self._totals:
-            yield gather(self.schema, [Record(Fault("a last row of totals"))] * len(self._totals))
+            yield gather(self.schema, self._end_table())
 
     def read(self, text: str, last: bool = False) -> Iterator[Batch]:
         """Whole lines."""
@@ -91,13 +92,20 @@ class TextReader:
     def _run(self, lines: list[str], at: int, size: int, text: str) -> Any:
         """The usual lines from here on, as rows or a list of records. None if it is no use to look for any."""
         schema, only_fields = self.schema, self._table.width == self.schema.dim
-        stop = min(at + size, len(lines) - (0 if only_fields else _MOST_TOTALS))
+        stop = min(at + size, len(lines))
         if schema.hold or self._first or stop - at < _LEAST_RUN:
             return None
         if only_fields and lines[at].startswith(("[", "{") if schema.plain else "{"):
-            return messages.json_run(lines[at:stop], self._records)
-        usable = schema.plain and self._sample and not self._unusable
-        return self._table.rows(lines[at:stop], text) if usable else None
+            return json_run(lines[at:stop], self._records)
+        if not (schema.plain and self._sample) or self._unusable:
+            return None
+        rows = self._table.rows(lines[at:stop], text)
+        while len(rows) and _is_total(self._table.split(lines[at + len(rows) - 1]) or []):
+            rows = rows[:-1]
+        return rows
+
+    def _end_table(self) -> list[Record]:
+        return [total._replace(values=Fault("a last row of totals")) for total in self._release_totals()]
 
     def _release_totals(self, keep: int = 0) -> list[Record]:
         cut = max(len(self._totals) - keep, 0)
@@ -107,7 +115,7 @@ class TextReader:
     def _line(self, line: str) -> Iterator[Record]:
         if "\0" in line:
             torn, line = mend(line)
-            yield from (*self._release_totals(), Record(Fault("the line is cut short by NUL bytes"))) if torn else ()
+            yield from (*self._end_table(), Record(Fault("the line is cut short by NUL bytes"))) if torn else ()
         line = line.lstrip("\ufeff")
         if not (bare := line.strip()):
             return
@@ -119,13 +127,13 @@ class TextReader:
         record = self._row(cells)
         if cells and not isinstance(record.values, Fault):
             self._sample = self._sample or cells
-            if _TOTALS.fullmatch(next((cell.strip() for cell in cells if cell.strip()), "")):
+            if _is_total(cells):
                 self._totals.append(record)
                 yield from self._release_totals(keep=_MOST_TOTALS)
             else:
                 yield from (*self._release_totals(), record)
             return
-        yield from self._release_totals()
+        yield from self._end_table()
         in_table = cells and not self._positional and self._table.fits(cells)
         if (is_json or not in_table) and (message := messages.parse(bare, self.schema)):
             yield from (self._records.read(value, message.label, message.time) for value in unwrap(message.value))
@@ -190,6 +198,10 @@ class TextReader:
         if first and cells and not any(is_marker(cell) or number(cell) is not None for cell in cells):
             return _OTHER_HEADER
         return fault
+
+
+def _is_total(cells: list[str]) -> bool:
+    return bool(_TOTALS.fullmatch(next(filter(None, map(str.strip, cells)), "")))
 
 
 def refuse_http(line: str) -> None:

@@ -6,6 +6,7 @@ it sends again whatever was not taken. paho talks to each broker on a thread, an
 
 import asyncio
 import hashlib
+import re
 import secrets
 import socket
 import ssl
@@ -23,9 +24,10 @@ from peerd import limits
 from peerd.errors import ConfigError, PeerdError
 from peerd.points.batch import Batch, Fault, gather
 from peerd.points.formats import messages
-from peerd.points.records import RecordReader
-from peerd.points.schema import Schema
+from peerd.points.records import NO_FIELD, RecordReader
+from peerd.points.schema import Schema, are_unnamed
 from peerd.points.stream import Stream
+from peerd.points.values import number
 from peerd.runtime.ingest.topics import Broker, Match, Subscription
 from peerd.runtime.logs import log
 
@@ -36,6 +38,7 @@ _KEEPALIVE_SECONDS = 60
 _RETRY_SECONDS = 1, 4  # The first pause before a new attempt, and the longest.
 _START_SECONDS = 2.0  # A peer waits this long for its subscriptions, so that it is ready when it says so.
 _STOP_SECONDS = 1.0
+_VALUE = re.compile(r'\{[^{}]*"value"')  # An object that stands for one value.
 _TOO_LONG = Fault(f"an MQTT message is longer than {limits.MAX_LINE_BYTES:,} bytes")
 
 
@@ -74,17 +77,21 @@ class Mqtt:
         name = match.field or topic.removesuffix("/state").rpartition("/")[2]
         if not payload or (match.field and not schema.named([name])):
             return  # An empty message only clears a retained one, and a device may have topics for other things.
+        reader, label = RecordReader(schema), match.label
+        if schema.hold and not label:
+            label = messages.device_of(schema, match.others) or None
+        text = payload[: limits.MAX_LINE_BYTES].decode(errors="replace").strip()
+        bare = not set(text) & set("{[=\n")
         if len(payload) > limits.MAX_LINE_BYTES:
-            yield self.take(gather(schema, [RecordReader(schema).row(_TOO_LONG, match.label)]))
-        elif match.field or (schema.named([name]) and not set(payload) & set(b"{[=\n")):
-            text = payload.decode(errors="replace").strip()
+            yield self.take(gather(schema, [reader.row(_TOO_LONG, label)]))
+        elif match.field or (schema.named([name]) and (bare or (_VALUE.match(text) and name not in text))):
             value = messages.parse_json(text) if text.startswith(("{", "[", '"')) else text
-            device = "/".join(level for level in match.others if level not in (name, "state"))
-            message = messages.one_value(schema, name, value, device)
-            record = RecordReader(schema).read(message.value, match.label or message.label)
-            yield self.take(gather(schema, [record]))
+            record = messages.one_value(schema, name, value, messages.device_of(schema, match.others))
+            yield self.take(gather(schema, [reader.read(record, label)]))
+        elif match.open_ended and number(text) is not None and not are_unnamed(schema.fields):
+            yield self.take(gather(schema, [reader.row(NO_FIELD, label)]))  # It may be the battery's level.
         else:
-            own = RecordReader(schema).row((), match.label).label
+            own = reader.row((), label).label
             stream = Stream(schema, 0, lambda batch: self.take(_labelled(batch, own)), body=True)
             yield from stream.feed(payload)
             yield from stream.end()

@@ -21,13 +21,16 @@ class Match(NamedTuple):
     label: str | None
     field: str | None
     others: tuple[str, ...]  # The levels that `+` and `#` stood for.
+    open_ended: bool  # Whether the last level is one of those.
 
 
 class Subscription(NamedTuple):
     """
     >>> subscription = Subscription.parse("mqtts://me@hub/home/{label}/+/{field}")
-    >>> str(subscription.broker.address), subscription.filter, subscription.match("home/hall/bme/co2")
-    ('hub:8883', 'home/+/+/+', Match(label='hall', field='co2', others=('bme',)))
+    >>> str(subscription.broker.address), subscription.filter
+    ('hub:8883', 'home/+/+/+')
+    >>> subscription.match("home/hall/bme/co2")
+    Match(label='hall', field='co2', others=('bme',), open_ended=False)
     """
 
     broker: Broker
@@ -59,5 +62,5 @@ class Subscription(NamedTuple):
         pairs = list(zip(levels, parts, strict=False))
         if len(levels) != len(parts) or any(level not in (part, "+", LABEL, FIELD) for level, part in pairs):
             return None
-        named = dict(pairs)
-        return Match(named.get(LABEL), named.get(FIELD), tuple(part for level, part in pairs if level == "+"))
+        named, others = dict(pairs), tuple(part for level, part in pairs if level == "+")
+        return Match(named.get(LABEL), named.get(FIELD), others, levels[-1] == "+")

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from peerd.errors import InputError
 from peerd.points import checks
 from peerd.points.formats import arrays
 from peerd.points.schema import Schema
+from tests.points.doors import filed, streamed
 
 XY = Schema(("x", "y"))
 
@@ -76,3 +79,20 @@ def test_labels_are_one_for_each_point_or_one_for_all():
     assert check(XY, rows, ["a" * 300, None, "c"]).point_labels() == ["c"]
     with pytest.raises(InputError, match="2 labels"):
         check(XY, rows, ["a", "b"])
+
+
+def test_a_column_of_lists_by_itself():
+    assert check(XY, pd.Series([[1, 2], np.array([3, 4])])).points.tolist() == [[1, 2], [3, 4]]
+
+
+def test_the_index_of_a_data_frame_may_have_the_time_and_the_label():
+    frame = pd.DataFrame({"x": [1], "y": [2], "id": ["a"], "time": [pd.Timestamp(10**18, tz="UTC")]})
+    batch = check(Schema(("x", "y"), label_field="id", time_field="time"), frame.set_index(["time", "id"]))
+    assert (batch.labels, batch.times.tolist()) == (["a"], [1e9])
+
+
+def test_a_second_array_in_a_npy_file_is_not_dropped_in_silence(tmp_path):
+    np.save(file := io.BytesIO(), np.ones((3, 2)))
+    assert "goes on after its array" in streamed(file.getvalue() * 2)[2]["error"]
+    with pytest.raises(InputError, match="goes on after its array"):
+        filed(tmp_path / "twice.npy", file.getvalue() * 2)

@@ -24,6 +24,8 @@ SHAPES = {
     "units in names": "Temp (C): {}, Humidity [%]: {}\n",
     "measurement as a field": "temp,room=a value={},humidity={}\n",
     "logfmt": 'level=info temp={} humidity={} msg="all well"\n',
+    "form": "temp={}&humidity={}\n",
+    "a tag named as a field": "room,temp=high temp={},humidity={}\n",
     "serial plotter": "temp:{},humidity:{}\n",
 }
 
@@ -40,6 +42,7 @@ def test_a_device_is_read_the_same_through_every_door(shape, tmp_path):
 def test_a_name_is_a_key_then_a_path_then_a_key_at_any_depth():
     record = json.dumps({"PM2.5": 1, "PM2": {"5": 9}, "a": {"t": 2, "v": [8, 4]}, "b": {"t": 9, "deep": {"u": 3}}})
     assert streamed(record, ("PM2.5", "A.T", "u", "a.v.1"))[0] == [[1, 2, 3, 4]]
+    assert streamed(record, ("deep.u",))[0] == [[3]]
     assert "t fits several keys" in reasons(streamed(record, ("t",))[2])[0]
     assert "b is an object" in reasons(streamed(record, ("b",))[2])[0]
 
@@ -79,6 +82,8 @@ def test_fluent_events_in_msgpack(tmp_path):
         ("Humidity 55.2 Temp 21.3\n" * 3, "names stand in the rows"),
         ("10:00,temp,21.3\n10:00,humidity,55.2\n" * 3, "names stand in the rows"),
         (",_time,_value,_field\n,10:00,21.3,temp\n,10:00,55.2,humidity\n", "one field a row"),
+        ("home.temp 21.3 1772359200\nhome.humidity 55.2 1772359200\n" * 3, "names stand in the rows"),
+        ('load{host="a"} 0.5 1772359200\n' * 3, "may be no table"),
         ("H 55.2 T 21.3\n" * 3, "may be no table"),
         ("H,55.2,T,21.3\n" * 3, "may be no table"),
         ("H: 55.2 T: 21.3\n" * 3, "none of the peer's fields"),
@@ -114,3 +119,28 @@ def test_a_vector_is_the_whole_point(tmp_path, count):
         "v is not one list of numbers",
         "v is missing",
     ]
+
+
+@pytest.mark.parametrize("count", [2, 3, 600])
+def test_an_array_of_records_in_msgpack_loses_none(count):
+    records = [{"x": x, "y": 2} for x in range(count)]
+    events = ["tag", [[1_772_359_100, record] for record in records], {"size": count}]
+    for value in records, events:
+        assert streamed(msgpack.packb(value))[0] == [[x, 2] for x in range(count)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "home/{device}/{name} {value} %",
+        'home/{device}/{name} {{"value": {value}}}',
+        "2026-03-01T10:00:{value:02}+0100 home/{device}/{name} {value}",
+        'home/{device} {{"{name}": {value}}}',
+        '[03/01 10:00:{value:02}] home/{device}/sensor:{value} {{"{name}": {value}}}',
+    ],
+)
+def test_topics_keep_partial_records_of_devices_apart(tmp_path, line):
+    sent = ("a", "x", 1), ("b", "y", 20), ("b", "x", 10), ("a", "y", 2)
+    text = "".join(line.format(device=device, name=name, value=value) + "\n" for device, name, value in sent)
+    expected = [[10, 20], [1, 2]], ["home/b", "home/a"]
+    assert streamed(text, hold=60)[:2] == filed(tmp_path / "log", text, hold=60)[:2] == expected

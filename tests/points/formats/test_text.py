@@ -30,8 +30,10 @@ GOOD = [[1, 2]] * 10
         (f't,x,y\n{ROWS}"late,\n7,8,9\nvery",3,4\n{ROWS}', [*GOOD, [3, 4], *GOOD], 0),
         (f"t,x,y\n{ROWS}mean wind high,3,4\n", [*GOOD, [3, 4]], 0),
         (f"t,x,y\n{ROWS}Total,3,4\n{ROWS}Total,20,40\nAverage:,1,2\n", [*GOOD, [3, 4], *GOOD], 2),
+        (f"t,x,y\n{ROWS * 9}Total,3,4\nt,x,y\n{ROWS}Total,3,4\nExported today\n", GOOD * 10, 3),
+        ("cpu: x n y\n 1 0 2\n\ndisk: p q r\nsda 7 8 9\n\n" * 10, GOOD, 10),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_table_is_read_the_same_on_the_socket_and_in_a_file(tmp_path, text, points, rejected):
     found, _, file = filed(tmp_path / "table", text)

@@ -99,6 +99,23 @@ async def test_a_topic_for_each_field_keeps_the_devices_apart(broker, embed, top
 
 
 @needs_mosquitto
+async def test_partial_json_under_a_wildcard_keeps_the_devices_apart(broker, embed):
+    peer = await embed(fields="x,y", hold=60, mqtt=f"mqtt://{broker.start().address}/home/#")
+    values = [("a/t:0", {"x": 1}), ("b", {"y": 200}), ("b/x", {"value": 100}), ("a/rh:0", {"y": 2})]
+    broker.publish(*[(f"home/{name}", value) for name, value in values])
+    await until(lambda: counts(peer)["accepted"] == 2)
+    centroids = (await peer.rebuild())["kmeans"]["centroids"]
+    assert sorted(centroid["center"] for centroid in centroids) == [[1, 2], [100, 200]]
+
+
+@needs_mosquitto
+async def test_the_other_readings_of_a_device_are_not_taken_for_a_lone_field(broker, embed):
+    peer = await embed(fields="x", k=0, mqtt=f"mqtt://{broker.start().address}/home/#")
+    broker.publish(("home/a/battery", 90), ("home/a/x", 1))
+    await until(lambda: counts(peer) == {"accepted": 1, "rejected": 1, "rejected_by_field": {}})
+
+
+@needs_mosquitto
 async def test_a_restart_of_the_broker_loses_nothing_and_repeats_no_retained_message(broker, embed):
     broker.start().publish(("s/kept", {"x": 0, "y": 1}), retain=True)
     peer = await embed(fields="x,y", k=0, mqtt=f"mqtt://{broker.address}/s/+")
