@@ -9,7 +9,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -127,7 +127,10 @@ class PointFile:
                 except InputError:
                     if (judged := count) >= FEW_LINES:
                         raise
-        return guess(head + lines.end(), lines, options)
+        # If JSON is cut short, the reader says so once it has passed on the whole records.
+        with suppress(InputError) if head else nullcontext():
+            head += lines.end()
+        return guess(head, lines, options)
 
     def _counted(self, admit: Callable[[Batch], Batch]) -> Iterator[Batch]:
         with self._named_errors():

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import repeat, starmap, takewhile
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -21,8 +21,13 @@ from peerd.points.schema import Names, Schema
 UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError, OverflowError)
 
 _MAX_KEYS = 512  # msgspec looks a key up by scanning the fields, which only pays while they are few.
-_MAX_OBJECTS, _MAX_BYTES = 64, 1 << 15  # Of an outline. Each object becomes a class, and the latest outlines are kept.
+_MAX_OBJECTS, _MAX_BYTES = 64, 1 << 14  # Of an outline. Each object becomes a class, and the latest outlines are kept.
 _UNWANTED = str | float | bool | list[str | float | bool | None] | None
+
+
+class _Decoder(NamedTuple):
+    decode: Callable[[str], Any]
+    take: Callable[[Any], tuple[Any, ...]]  # The wanted values, from what was decoded.
 
 
 def json_run(lines: Sequence[str], records: RecordReader) -> Rows | list[Record]:
@@ -59,21 +64,17 @@ def array_decoder(kind: Callable[..., Any], dim: int) -> Any:
 
 def _objects(lines: Sequence[str], schema: Schema) -> list[tuple[Any, ...]]:
     """The value of each wanted name in the leading lines."""
-    first = parse_json(lines[0])
-    if not isinstance(first, dict) or unwrap(first)[0] is not first:
-        return []
-    length = schema.dim if schema.vector_field else 0
-    # An exact name at the top always wins, so the other keys can be passed over.
-    if flat := all(name in first and type(first[name]) is not dict for name in schema.names.exact):
-        first = dict.fromkeys(schema.names.exact)
+    wanted, length = tuple(schema.names.wanted), schema.dim if schema.vector_field else 0
+    if (found := _decoder(wanted, length, None)) and leading(found.decode, lines[:1]):
         if may_be_deep("".join(lines), len(lines) * (1 + bool(length))):
             lines = list(takewhile(lambda line: not may_be_deep(line), lines))
-    outline = json.dumps(_outline(first, ""))
-    small = outline.count('": ') <= _MAX_KEYS and outline.count("{") <= _MAX_OBJECTS and len(outline) <= _MAX_BYTES
-    if not (small and (found := _decoder(tuple(schema.names.wanted), length, outline, flat))):
-        return []
-    decode, take = found
-    return list(map(take, leading(decode, lines)))
+    else:
+        first = parse_json(lines[0])
+        outline = json.dumps(_outline(first, ""))
+        single = isinstance(first, dict) and unwrap(first)[0] is first
+        small = outline.count("{") <= _MAX_OBJECTS and len(outline) <= _MAX_BYTES
+        found = _decoder(wanted, length, outline) if single and small else None
+    return list(map(found.take, leading(found.decode, lines))) if found else []
 
 
 def _outline(value: Any, path: str) -> Any:
@@ -89,9 +90,13 @@ def _outline(value: Any, path: str) -> Any:
 
 
 @lru_cache(64)
-def _decoder(wanted: tuple[str | None, ...], vector_length: int, encoded: str, flat: bool) -> Any:
-    """A decoder, and what takes the wanted values from its result. The names are sought once, in the outline."""
-    outline, names, kinds = json.loads(encoded), Names(wanted), {}
+def _decoder(wanted: tuple[str | None, ...], vector_length: int, encoded: str | None) -> _Decoder | None:
+    """The names are sought once, in the `encoded` outline.
+
+    With none, they are exact names at the top. Those always win, so any other key can be passed over.
+    """
+    names, kinds = Names(wanted), {}
+    outline = json.loads(encoded) if encoded else _outline(dict.fromkeys(names.exact), "")
     value = tuple.__class_getitem__((float,) * vector_length) if vector_length else float
     for index, place in sorted(find(names, outline).items()):
         kind = value if index < len(wanted) - 2 else str | int | float
@@ -104,10 +109,12 @@ def _decoder(wanted: tuple[str | None, ...], vector_length: int, encoded: str, f
     # One name may be absent or unclear, or stand for an item of a list that another stands for.
     if len(kinds) < len(list(filter(None, wanted))) or any(place.rpartition(".")[0] in kinds for place in kinds):
         return None
+    if len(kinds) > _MAX_KEYS:
+        return None
     get = attrgetter(*(place[1:] for place in kinds))
-    take = msgspec.structs.astuple if flat else get if len(kinds) > 1 else lambda record: (get(record),)
+    take = msgspec.structs.astuple if not encoded else get if len(kinds) > 1 else lambda record: (get(record),)
     try:
-        return msgspec.json.Decoder(_type(outline, "", kinds, closed=not flat)).decode, take
+        return _Decoder(msgspec.json.Decoder(_type(outline, "", kinds, closed=bool(encoded))).decode, take)
     except ValueError:  # msgspec takes no key with a quote or a control character.
         return None
 

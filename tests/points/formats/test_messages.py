@@ -4,6 +4,7 @@ import msgpack
 import pytest
 
 from peerd.errors import InputError
+from peerd.points.files import PointFile
 from tests.points.doors import filed, reasons, streamed
 
 POINTS = [[21.5, 55], [-3, 60.5]] * 10
@@ -144,3 +145,11 @@ def test_topics_keep_partial_records_of_devices_apart(tmp_path, line):
     text = "".join(line.format(device=device, name=name, value=value) + "\n" for device, name, value in sent)
     expected = [[10, 20], [1, 2]], ["home/b", "home/a"]
     assert streamed(text, hold=60)[:2] == filed(tmp_path / "log", text, hold=60)[:2] == expected
+
+
+def test_a_short_file_of_json_that_is_cut_gives_its_whole_records_first(tmp_path):
+    (path := tmp_path / "log").write_text('{"x":1,"y":2}' * 3 + '{"x":1,"y":2')
+    points = []
+    with pytest.raises(InputError, match="ends before its brackets close"):
+        points.extend(point for chunk in PointFile(path) for point in chunk.tolist())
+    assert points == [[1, 2]] * 3
