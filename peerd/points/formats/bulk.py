@@ -95,6 +95,8 @@ def _decoder(wanted: tuple[str | None, ...], vector_length: int, encoded: str | 
 
     With none, they are exact names at the top. Those always win, so any other key can be passed over.
     """
+    if len(wanted) > _MAX_KEYS + 2:
+        return None
     names, kinds = Names(wanted), {}
     outline = json.loads(encoded) if encoded else _outline(dict.fromkeys(names.exact), "")
     value = tuple.__class_getitem__((float,) * vector_length) if vector_length else float
@@ -108,8 +110,6 @@ def _decoder(wanted: tuple[str | None, ...], vector_length: int, encoded: str | 
             kinds[place] = kind
     # One name may be absent or unclear, or stand for an item of a list that another stands for.
     if len(kinds) < len(list(filter(None, wanted))) or any(place.rpartition(".")[0] in kinds for place in kinds):
-        return None
-    if len(kinds) > _MAX_KEYS:
         return None
     get = attrgetter(*(place[1:] for place in kinds))
     take = msgspec.structs.astuple if not encoded else get if len(kinds) > 1 else lambda record: (get(record),)

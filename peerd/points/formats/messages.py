@@ -25,7 +25,7 @@ _TOPIC_AND_VALUE = re.compile(  # The value may have a unit.
     r"(?P<topic>(?:(?P<device>.*?)/)?(?P<name>[^/]{1,256}?)(?:/state)?)\s(?P<value>\S++(?: [^\s\d]{1,6})?)"
 )
 _STAMP = re.compile(r"^(.{0,64}\d\d:\d\d:\d\d[^\s/]{0,24}|\d{9}[.\d]*+)\s")  # What a logger puts before a topic.
-_COMPONENT = re.compile(r"state|[a-z]+\d?:\d+")  # A last level that is a part of a device, as Shelly's `humidity:0` is.
+_COMPONENT = re.compile(r"[a-z]+\d?:\d+")  # A last level that is a part of a device, as Shelly's `humidity:0` is.
 _PAIR = re.compile(
     r"(?<![\w.])([^\W\d][\w.]*+)(?: ?[(\[][^)\]]{1,8}[)\]])?\s*+[:=]\s*+"  # The name may have a unit in brackets.
     r'("[^"]*"|(?:[^\s,;|&]|,(?=\d))++'  # A comma before a digit is a part of the value,
@@ -91,10 +91,10 @@ def one_value(schema: Schema, name: str, value: object, device: str) -> object:
 
 
 def device_of(schema: Schema, levels: Sequence[str]) -> str:
-    """The levels of a topic, without those at its end that tell one device's readings from each other."""
-    while levels and (schema.named(levels[-1:]) or _COMPONENT.fullmatch(levels[-1])):
-        levels = levels[:-1]
-    return "/".join(levels)
+    """The levels of a topic, without a last one that tells one device's readings from each other."""
+    levels = levels[:-1] if levels and levels[-1] == "state" else levels
+    reading = levels and (schema.named(levels[-1:]) or _COMPONENT.fullmatch(levels[-1]))
+    return "/".join(levels[:-1] if reading else levels)
 
 
 def _measurement(
