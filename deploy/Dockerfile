@@ -8,7 +8,7 @@ WORKDIR /src
 COPY pyproject.toml .
 RUN python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 extras = project['optional-dependencies']; \
-print(*project['dependencies'], *extras['microclusters'], *extras['mqtt'], sep='\n')" >requirements.txt \
+print(*project['dependencies'], *extras['microclusters'], *extras['mqtt'], *extras['notify'], sep='\n')" >requirements.txt \
  && pip --python /opt/peerd/bin/python install --no-compile -r requirements.txt \
  && find /opt/peerd -type d -name tests -prune -exec rm -r {} + \
  && python -m compileall -q /opt/peerd/lib

@@ -28,6 +28,7 @@ MAX_BATCH_VALUES = 1 << 17  # The same for wide points.
 LATE_SECONDS = 300.0  # Devices' clocks and delays differ by less, so a record further behind is from another time.
 MAX_LABEL_CHARS = 256
 MAX_LABELS = 1 << 15  # That a peer keeps facts about, besides those of the points in its window.
+MAX_REASONS = 8  # For rejections, that are counted for each label. A sensor fails in few ways at once.
 MAX_HELD_VALUES = 1 << 19  # labels × fields that `hold` keeps, at some 200 bytes each.
 MAX_UNCHECKED_BYTES = 16 * MIB  # Of a zipped body, that wait for its checksum before any is read.
 MAX_MQTT_WAITING = 256  # Messages that have arrived and are not yet taken. The broker keeps the rest.
@@ -89,6 +90,15 @@ INLINE_WORK = 1 << 22  # Arithmetic steps, a few milliseconds' worth. More becom
 MAX_BASELINE_BYTES = 16 * MIB  # Of its file: twice that of the most clusters and fields.
 BASELINES_IN_MIND = 256  # That have been in force, so that a peer's old file is not taken for a new one.
 MAX_LISTED = 1000  # Sites or examples in one answer, which every link on the way carries.
+
+# News and notices
+MAX_ROLL = 1 << 16  # Names of the peers below one. The longest still fit a frame.
+MAX_POSTINGS = 2000  # Sites in trouble and peers that have left. Every peer keeps them, and every link carries them.
+MAX_TOLD = 4000  # Subjects whose last notice is remembered. Each new link carries them.
+MAX_NOTIFY = 16  # Addresses at one peer. Each has a queue of its own.
+MAX_CHANNELS = 256  # Different addresses in a tree. Any further one gets its notices from each peer that has it.
+MAX_QUEUED_NOTICES = 100  # For one address. People would not read more, so the oldest are dropped.
+NOTICE_SECONDS = 10.0  # For a webhook to answer.
 
 # Commands
 MAX_DEMO_PEERS = 256  # Each is a process of its own.

@@ -42,6 +42,8 @@ from peerd.runtime.links.tls import read_keys
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters import compiler
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer
+from peerd.runtime.notices.notifier import notify
+from peerd.runtime.notices.outbox import Outbox
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import (
     Addresses,
@@ -205,6 +207,7 @@ class Peer:
         async with AsyncExitStack() as parts:
             listener = await self._listen("listen", parts)
             service = self._assemble(sockets.bound(listener) if listener else None, parts)
+            service.outboxes = [Outbox(number, address) for number, address in enumerate(self.config.notify, 1)]
             await _restore(service)
             async with AsyncExitStack() as doors:
                 await self._open_doors(service, token, doors)
@@ -222,7 +225,8 @@ class Peer:
         driver = service.driver
         async with asyncio.TaskGroup() as tasks:
             driving = tasks.create_task(driver.run(listener))
-            recording = tasks.create_task(service.history.keep(driver))
+            watching = [tasks.create_task(notify(service, each, self.config.notify_after)) for each in service.outboxes]
+            watching.append(tasks.create_task(service.history.keep(driver)))
             if service.checkpoints:
                 tasks.create_task(service.checkpoints.keep(driver.node, self.config.checkpoint_interval, self._stop))
             _announce(service)
@@ -231,8 +235,8 @@ class Peer:
                 service.microclusters.start()
             await self._stop.wait()
             await doors.aclose()
-            recording.cancel()
-            driving.cancel()
+            for task in (*watching, driving):
+                task.cancel()
 
     def _assemble(self, bound: Address | None, stack: AsyncExitStack) -> Service:
         config = self.config

@@ -60,6 +60,8 @@ def _option(model: type[ModelOptions], name: str) -> Callable[[Callback], Callba
 
 def _joined(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
     """A list's flag may be repeated, and then none of its values is dropped."""
+    if parameter.name == "notify":  # Its addresses may hold commas, so the setting parts them by itself.
+        return list(values) or None
     try:
         return [item for value in values for item in items(value)] if values else None
     except ValueError as error:

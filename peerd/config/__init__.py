@@ -13,6 +13,7 @@ from peerd.model import Parameters
 from peerd.points.schema import Schema, default_fields, listing
 from peerd.runtime.address import UNIX, Address
 from peerd.runtime.ingest.topics import FIELD, Subscription
+from peerd.runtime.notices.addresses import channel
 
 FIELD_TOPIC_HOLD = 60.0  # With a topic for each field, no message is a point by itself, so `hold` has this default.
 
@@ -75,6 +76,7 @@ class Config(Options):
             fanout=self.fanout,
             heartbeat=self.heartbeat,
             expect_peers=self.expect_peers,
+            channels=tuple(map(channel, self.notify)),
         )
 
     def reachable_at(self, bound: Address | None) -> str | None:

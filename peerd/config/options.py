@@ -24,6 +24,7 @@ from peerd.config.values import (
     OwnAddress,
     PeerAddress,
     Ranges,
+    Receivers,
     Size,
     Topic,
 )
@@ -149,6 +150,10 @@ class Options(DemoOptions):
     allow_hosts: Annotated[tuple[Host, ...], Listed] = setting(
         (), "NAME,...", "Further host names that HTTP answers to when it has no token."
     )
+    notify: Receivers = setting(
+        (), "URL,...", "Where notices go: webhooks, or with the `notify` extra any Apprise address.", repr=False
+    )
+    notify_after: Duration = setting("1m", "TIME", "How long a state must last to be worth a notice.")
     state_dir: Annotated[File | None, Off] = setting(None, "DIR", "Keeps the window and the models over a restart.")
     checkpoint_interval: Interval = setting("30s", "TIME", "How often the state directory is brought up to date.")
     log_format: Literal["text", "json"] = setting("text", "text|json", "The form of the log on standard error.")

@@ -11,6 +11,7 @@ from peerd.runtime.address import HTTP_PORT, INGEST_PORT, PEER_PORT, UNIX, Addre
 from peerd.runtime.durations import seconds
 from peerd.runtime.ingest.topics import Subscription
 from peerd.runtime.lists import items, markers, path, ranges
+from peerd.runtime.notices import addresses
 
 NONE = ("none", "off")
 
@@ -58,6 +59,7 @@ Markers = Annotated[tuple[float, ...], BeforeValidator(markers)]
 Ranges = Annotated[dict[str, tuple[float, float]], BeforeValidator(ranges)]
 File = Annotated[Path, BeforeValidator(path)]
 Host = Annotated[Name, AfterValidator(_host)]
+Receivers = Annotated[tuple[str, ...], BeforeValidator(addresses.read)]
 Topic = Annotated[str, AfterValidator(_topic)]
 
 ListenAddress = Annotated[str, AfterValidator(partial(_listening, PEER_PORT))]

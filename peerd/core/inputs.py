@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from peerd.core.news.messages import Told
 from peerd.core.questions.question import Question
 from peerd.numerics import Floats, Rows
 from peerd.numerics.sources import Report, Source
@@ -105,6 +106,25 @@ class Ask:
     question: Question[Any]
 
 
+@dataclass(frozen=True, slots=True)
+class Notified:
+    """A notice from this peer has been delivered."""
+
+    told: Sequence[Told]
+
+
 Input = (
-    Tick | Points | Opened | DialEnded | Received | Receiving | Congested | Closed | JobDone | ClockSet | Restore | Ask
+    Tick
+    | Points
+    | Opened
+    | DialEnded
+    | Received
+    | Receiving
+    | Congested
+    | Closed
+    | JobDone
+    | ClockSet
+    | Restore
+    | Ask
+    | Notified
 )

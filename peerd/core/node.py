@@ -7,12 +7,14 @@ import numpy as np
 
 from peerd.core import hints, inputs
 from peerd.core.context import Context
+from peerd.core.drift.view import BaselineChanged, SiteChanged
 from peerd.core.effects import Answer, Effect, Send
 from peerd.core.events import Refused
 from peerd.core.local import Local, MicroclusterSource, Pulse, Scale
 from peerd.core.models.messages import Nudge
 from peerd.core.models.monitor import ModelMonitor
 from peerd.core.monitors.registry import MONITORS
+from peerd.core.news.board import Board
 from peerd.core.questions.waves import Waves
 from peerd.core.settings import Settings
 from peerd.core.snapshot import Snapshot
@@ -22,7 +24,17 @@ from peerd.errors import ProtocolError
 from peerd.model import Model
 from peerd.numerics.scales import as_scale
 from peerd.numerics.window import Window
-from peerd.wire.messages import Busy, Message, MonitorMessage, NeighbourMessage, Reply, Report, Request, TreeMessage
+from peerd.wire.messages import (
+    Busy,
+    Message,
+    MonitorMessage,
+    NeighbourMessage,
+    NewsMessage,
+    Reply,
+    Report,
+    Request,
+    TreeMessage,
+)
 
 
 class Timed(Protocol):
@@ -51,9 +63,17 @@ class Node:
         self.waves = Waves(local)
         self.monitors = tuple(kind(local, self.waves, number) for number, kind in enumerate(MONITORS))
         local.monitors.update(enumerate(self.monitors))
-        tree.position.listeners += [*self.monitors, self.waves]
+        self.board = Board(local)
+        tree.position.listeners += [*self.monitors, self.waves, self.board]
         # The order matters: a child hears of its new root before it hears of that root's models.
-        self._timed: tuple[Timed, ...] = (tree.links, tree.position, tree.search, self.waves, *self.monitors)
+        self._timed: tuple[Timed, ...] = (
+            tree.links,
+            tree.position,
+            tree.search,
+            self.waves,
+            *self.monitors,
+            self.board,
+        )
         self._window_due = math.inf
         self._deadline = now
 
@@ -81,6 +101,9 @@ class Node:
         ):
             for monitor in self.monitors:
                 monitor.ride()
+            self._poll(now)
+        if context.effects and any(isinstance(each, SiteChanged | BaselineChanged) for each in context.effects):
+            self.board.wake()
             self._poll(now)
         effects, context.effects = context.effects, []
         return effects
@@ -125,6 +148,7 @@ class Node:
             case inputs.Points(rows, labels, reports):
                 if reports:
                     self.window.sources.report(reports, context.now)
+                    self.board.rejected(reports)
                 if len(rows):
                     self.window.add(rows, context.now, labels)
                     self._pulse.beat(context.now)
@@ -155,6 +179,8 @@ class Node:
                 context.job_done(job, result)
             case inputs.ClockSet(offset):
                 context.wall_offset = offset
+            case inputs.Notified(told):
+                self.board.delivered(told)
             case inputs.Restore():
                 self._restore(event)
             case inputs.Ask(request, question):
@@ -172,6 +198,8 @@ class Node:
         match message:
             case Request() | Reply():
                 self.waves.receive(link, message)
+            case NewsMessage():
+                self.board.receive(link, message)
             case MonitorMessage(number) if number >= len(self.monitors):
                 raise ProtocolError("it spoke of a monitor that this peer does not have")
             case MonitorMessage(number) if link is position.parent or isinstance(message, NeighbourMessage):
@@ -186,6 +214,7 @@ class Node:
         self._window_due = min(window.next_expiry(), math.inf if idle else idle_at)
         for monitor in self.monitors:
             monitor.window_changed()
+        self.board.window_changed()
 
     def _restore(self, saved: inputs.Restore) -> None:
         now, rows = self._context.now, saved.rows

@@ -25,6 +25,7 @@ class Source(Struct, array_like=True, gc=False):
     accepted: int = 0
     rejected: int = 0
     rejected_by_field: dict[str, int] | None = None
+    rejected_by_reason: dict[str, int] | None = None  # The latest few.
 
 
 class Report(NamedTuple):
@@ -33,6 +34,7 @@ class Report(NamedTuple):
     label: str  # Empty for none.
     rejected: bool
     field: str | None = None
+    reason: str | None = None
 
 
 class Sources:
@@ -86,7 +88,7 @@ class Sources:
             self._settle(code)
 
     def report(self, reports: Iterable[Report], now: float) -> None:
-        for (label, rejected, field), count in Counter(reports).items():
+        for (label, rejected, field, reason), count in Counter(reports).items():
             code, source = self._hear(label, now) if label else (0, self.unlabelled)
             source.last_heard = now
             self.rejections += count * rejected
@@ -94,6 +96,11 @@ class Sources:
             if field:
                 by_field = source.rejected_by_field = source.rejected_by_field or {}
                 by_field[field] = by_field.get(field, 0) + count
+            if reason:
+                by_reason = source.rejected_by_reason = source.rejected_by_reason or {}
+                by_reason[reason] = by_reason.pop(reason, 0) + count
+                if len(by_reason) > limits.MAX_REASONS:
+                    del by_reason[next(iter(by_reason))]
             self._settle(code)
 
     def restore(self, saved: Iterable[Source], now: float) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from peerd import limits
 from peerd.numerics import Floats, Rows
 from peerd.numerics.sources import Report
 from peerd.points.schema import Schema
@@ -69,8 +70,11 @@ class Batch:
         if not (self.rejects or self.held):
             return []
         labels = self.labels or [None] * self.records
-        fates = [(False, None, self.held), *((True, fault.field, places) for fault, places in self.rejects.items())]
-        return [Report(labels[at] or "", bad, name) for bad, name, places in fates for at in places]
+        reports = [Report(labels[at] or "", False) for at in self.held]
+        for fault, places in self.rejects.items():
+            reason = str(fault)[-limits.MAX_NAME_CHARS :]
+            reports += [Report(labels[at] or "", True, fault.field, reason) for at in places]
+        return reports
 
     def rejected_by_field(self) -> Counter[str]:
         return Counter(fault.field for fault, places in self.rejects.items() if fault.field for _ in places)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from peerd import limits
-from peerd.core.events import Event, NeighbourJoined, Refused
+from peerd.core.events import Event, NeighbourJoined, NeighbourLeft, Refused
 from peerd.core.models.events import ModelInstalled
 from peerd.core.snapshot import timestamp
 from peerd.runtime.links.refusals import Refusals
@@ -42,6 +42,8 @@ class Events:
         match event:
             case ModelInstalled(monitor, model):
                 self.counts["model", monitor, model.reason] += 1
+            case NeighbourLeft():
+                self.counts["left", "neighbour"] += 1
             case NeighbourJoined():
                 self.refusals.linked()
             case Refused() if not self.refusals.note(event):

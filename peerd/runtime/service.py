@@ -32,6 +32,7 @@ from peerd.runtime.events import Events
 from peerd.runtime.history import History
 from peerd.runtime.ingest.mqtt import Mqtt
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer, check_horizon
+from peerd.runtime.notices.outbox import Outbox
 from peerd.runtime.predict import Predictor
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.runtime.storage.checkpoint import Checkpoints
@@ -59,6 +60,7 @@ class Service:
     held: int = 0
     rejected_by_field: Counter[str] = field(default_factory=Counter)
     mqtt: Mqtt | None = None
+    outboxes: list[Outbox] = field(default_factory=list)
     _predictor: Predictor | None = None
 
     @property
@@ -120,7 +122,8 @@ class Service:
 
     def hints(self, snapshot: Snapshot) -> list[str]:
         why_alone = self.events.refusals.latest() if snapshot.mean.state == "isolated" else []
-        broken = [f"{part.failure}." for part in (self.microclusters, self.checkpoints) if part and part.failure]
+        parts = self.microclusters, self.checkpoints, *self.outboxes
+        broken = [f"{part.failure}." for part in parts if part and part.failure]
         broken += [f"{problem}." for problem in self.mqtt.problems] if self.mqtt else []
         return [*snapshot.hints, *(f"There is {refusal}." for refusal in why_alone), *broken]
 

@@ -219,15 +219,19 @@ class Reply(Part, Generic[R], frozen=True, tag=15):
     youngest: Age = 0
 
 
+class NewsMessage(Part, frozen=True):
+    """The base of the news that all peers share, which `core.news` defines."""
+
+
 Upkeep = Heartbeat | Probe | Pace | Busy | Doubt
 TreeMessage = Upkeep | Hello | Seek | Redirect | Decline | Place | Census | Release
-Message = TreeMessage | MonitorMessage | Request[Any] | Reply[Any]
+Message = TreeMessage | NewsMessage | MonitorMessage | Request[Any] | Reply[Any]
 
 
 def message_type() -> Any:
     """The union of all the messages that have been defined, for a decoder."""
     request, reply = cast(Any, Request)[_tagged(QuestionPart)], cast(Any, Reply)[_tagged(Result)]
-    return TreeMessage | _tagged(MonitorMessage) | request | reply
+    return TreeMessage | _tagged(NewsMessage) | _tagged(MonitorMessage) | request | reply
 
 
 def _tagged(base: type[Part]) -> Any:

@@ -51,6 +51,7 @@ class Site(Part, frozen=True):
     idle_seconds: Length
     rejected: Count
     rejected_by_field: dict[Text, Count]
+    rejected_by_reason: dict[Text, Count] | None = None
 
     @property
     def score(self) -> float:

@@ -64,6 +64,7 @@ class SiteStatus(TypedDict):
     shares: dict[str, float]
     rejected: int
     rejected_by_field: dict[str, int]
+    rejected_by_reason: dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,6 +196,7 @@ def site_status(site: Site) -> SiteStatus:
         shares={str(cluster): _share(share) for cluster, share in look.shares},
         rejected=site.rejected,
         rejected_by_field=site.rejected_by_field,
+        rejected_by_reason=site.rejected_by_reason or {},
     )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from peerd import limits
 from peerd.core.drift.sites import Labelled, Look, Site, State, Yardstick, leading
 from peerd.core.drift.view import SiteChanged
 from peerd.core.local import Local
@@ -108,7 +109,8 @@ class SiteWatch:
             site.seen = seen.get(label) or site.seen._replace(look=Look())
             state = self._state(site, source, end - site.seen.last)
             idle, by_field = max(now - source.last_heard, 0.0), dict(source.rejected_by_field or {})
-            sites.append(Site(name, label, state, site.seen.look, idle, source.rejected, by_field))
+            by_reason = dict(source.rejected_by_reason or {})
+            sites.append(Site(name, label, state, site.seen.look, idle, source.rejected, by_field, by_reason))
             if state != site.state:
                 site.state = state
                 self._announce(sites[-1])
@@ -139,10 +141,13 @@ class SiteWatch:
         """The peer as a source: its records with no label or a rare one."""
         parts = [self._window.sources.unlabelled, *rare]
         by_field: Counter[str] = Counter()
+        by_reason: Counter[str] = Counter()
         for part in parts:
             by_field.update(part.rejected_by_field)
+            by_reason.update(part.rejected_by_reason)
+        reasons = dict(by_reason.most_common(limits.MAX_REASONS))
         heard = max(self._local.pulse.last, *(part.last_heard for part in parts))
-        return Source("", heard, self._window.end, sum(part.rejected for part in parts), by_field)
+        return Source("", heard, self._window.end, sum(part.rejected for part in parts), by_field, reasons)
 
     def _state(self, site: _Tracked, source: Source, missed: int) -> State:
         """`missed` is the number of points that have come since the site's last."""

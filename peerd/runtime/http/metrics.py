@@ -51,7 +51,7 @@ class PeerCollector(Collector):
         yield metric("expected_peers", "The expect_peers setting.", service.settings.expect_peers)
         yield metric("depth", "Links from here to the root.", snapshot.depth)
         yield metric("children", "This peer's children.", len(snapshot.children))
-        yield metric("neighbours_left_total", "Parents and children lost.", counts["left",])
+        yield metric("neighbours_left_total", "Parents and children lost.", counts["left", "neighbour"])
         yield metric("links_refused_total", "Attempts at a link that failed or were refused.", counts["refused",])
         yield metric("messages_sent_total", "Messages to peers, without heartbeats.", traffic.messages_sent)
         yield metric("heartbeats_sent_total", "Heartbeats, probes and searches.", traffic.heartbeats_sent)
