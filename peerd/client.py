@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from peerd.core.drift.view import Drift
     from peerd.core.models.view import KMeansStatus, MeanStatus
     from peerd.core.monitors.threshold import ThresholdStatus
+    from peerd.runtime.past import PastAnswer, Since
     from peerd.runtime.status import (
         ExampleList,
         NetworkClusters,
@@ -148,6 +149,10 @@ class Client:
 
     def examples(self, cluster: int | str = "novel", n: int | None = None, model: str | None = None) -> "ExampleList":
         return cast("ExampleList", self._ask("/examples", cluster=cluster, n=n, model=model))
+
+    def history(self, since: "Since" = None) -> "PastAnswer":
+        """Past models, scores and events: since a time, or for an age such as "7d"."""
+        return cast("PastAnswer", self._ask("/history", since=since))
 
     def rebuild(self) -> "Status":
         """Have the root rebuild now, and wait for the new models."""

@@ -46,6 +46,14 @@ MAX_TOKEN_CHARS = 4096  # It must fit an HTTP header.
 TURN_SECONDS = 0.0005  # One sender keeps the event loop for this long, and one batch more.
 TOKEN_SECONDS = 10.0  # A connection that has shown no token by then gives up its place.
 
+# Metrics and the history
+MAX_METRIC_FIELDS = 16  # With the next, a peer has at most 512 series for its centroids.
+MAX_METRIC_CLUSTERS = 32
+MAX_METRIC_SITES = 10
+MAX_HISTORY_BYTES = 32 * MIB  # Of records in `state_dir`. An answer of /history may hold them all.
+MAX_HISTORY_BYTES_IN_MEMORY = 2 * MIB  # With no `state_dir`.
+MAX_UNSAVED_RECORDS = 4096  # While the disk is slow or full. Older ones are lost.
+
 # The dashboard
 MAX_HISTORY = 3600  # Misfits, and rebuilds, kept for each monitor: an hour at one a second.
 MAX_PLOTTED_POINTS = 2000  # More would only cover each other.

@@ -10,8 +10,9 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
+import msgspec
 import numpy as np
 import uvloop
 
@@ -44,6 +45,7 @@ from peerd.runtime.microclusters import compiler
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer
 from peerd.runtime.notices.notifier import notify
 from peerd.runtime.notices.outbox import Outbox
+from peerd.runtime.past import Past, PastAnswer, Since
 from peerd.runtime.service import MICROCLUSTERS_OFF, Service
 from peerd.runtime.status import (
     Addresses,
@@ -56,8 +58,12 @@ from peerd.runtime.status import (
     Tree,
 )
 from peerd.runtime.storage.checkpoint import Checkpoints
+from peerd.runtime.storage.journal import Journal
 from peerd.runtime.threads import in_thread
 from peerd.runtime.tokens import read_token
+
+if TYPE_CHECKING:
+    from prometheus_client.registry import Collector
 
 # While a job runs Python on another thread, the event loop may wait this long for the GIL after every system call and
 # most NumPy calls. One request makes dozens of them, and Python's default is 5 ms.
@@ -187,6 +193,17 @@ class Peer:
         """The whole network's micro-clusters in k groups. The running model stays as it is."""
         return await self._service.clusters(k, horizon)
 
+    async def history(self, since: Since = None) -> PastAnswer:
+        """Past models, scores and events: since a time, or for an age such as "7d"."""
+        answer = await self._service.past.since(since)
+        return cast(PastAnswer, await in_thread(lambda: msgspec.json.decode(answer)))
+
+    def collector(self) -> "Collector":
+        """The metrics of `/metrics`, for a `prometheus_client` registry. Any thread may scrape it."""
+        from peerd.runtime.http.metrics import LoopCollector
+
+        return LoopCollector(lambda: self._running)
+
     async def events(self) -> AsyncIterator[Notice]:
         """What `GET /events` sends. It ends when the peer stops, or when the reader has fallen far behind."""
         with self._service.events.subscribe() as notices:
@@ -208,12 +225,14 @@ class Peer:
             listener = await self._listen("listen", parts)
             service = self._assemble(sockets.bound(listener) if listener else None, parts)
             service.outboxes = [Outbox(number, address) for number, address in enumerate(self.config.notify, 1)]
+            await service.past.save()  # From now on, a crash may lose ids that were given out.
             await _restore(service)
             async with AsyncExitStack() as doors:
                 await self._open_doors(service, token, doors)
                 self._running = service
                 parts.callback(setattr, self, "_running", None)
                 await self._run(service, listener, doors, started)
+            await service.past.save(final=True)
             if service.checkpoints:
                 await service.checkpoints.save_last(service.driver.node)
         log.info("stopped", extra={"details": {"type": "stopped"}})
@@ -226,7 +245,7 @@ class Peer:
         async with asyncio.TaskGroup() as tasks:
             driving = tasks.create_task(driver.run(listener))
             watching = [tasks.create_task(notify(service, each, self.config.notify_after)) for each in service.outboxes]
-            watching.append(tasks.create_task(service.history.keep(driver)))
+            watching += [tasks.create_task(part.keep(driver)) for part in (service.history, service.past)]
             if service.checkpoints:
                 tasks.create_task(service.checkpoints.keep(driver.node, self.config.checkpoint_interval, self._stop))
             _announce(service)
@@ -253,9 +272,13 @@ class Peer:
             stack.callback(checkpoints.close)
         events, history = Events(settings.fields), History()
         stack.callback(events.close)
+        journal = Journal(config.state_dir if config.history else None, config.history or 0)
+        stack.callback(journal.close)
+        past = Past(journal, events)
 
         def publish(event: Event) -> None:
-            events.publish(event)
+            if notice := events.publish(event):
+                past.note(event, notice)
             history.note(event)
             if checkpoints and isinstance(event, BaselineChanged):
                 checkpoints.hurry()
@@ -267,7 +290,7 @@ class Peer:
         driver = Driver(node, keys, config.seeds, publish)
         stack.callback(driver.stop)
         addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)
-        return Service(settings, intake, driver, events, history, microclusters, checkpoints, addresses)
+        return Service(settings, intake, driver, events, history, past, microclusters, checkpoints, addresses)
 
     async def _open_doors(self, service: Service, token: str | None, stack: AsyncExitStack) -> None:
         config = self.config

@@ -114,7 +114,8 @@ def test_the_probes_need_no_token(launch, tmp_path):
 
 def test_every_metric_and_label_in_the_alerts_exists(launch, tmp_path):
     peer = launch(dim=2, k=2, tau="50ms", threshold=1, expect_peers=1, state_dir=tmp_path / "state")
-    peer.send([[0, 0], [1, 1]])
+    peer.send([[x, x % 7] for x in range(2000)])
+    peer.post("/baseline")
     wait_for(lambda: peer.status()["threshold"]["exceeded"] is not None)
     samples = [each for family in text_string_to_metric_families(peer.get("/metrics")) for each in family.samples]
     selectors = re.findall(r"(peerd_\w+)(\{.*?\})?", (DEPLOY / "prometheus/alerts.yml").read_text())

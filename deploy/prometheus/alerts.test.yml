@@ -22,7 +22,7 @@ tests:
       - {series: 'peerd_points_rejected_total{instance="relay"}', values: 0x60}
       - {series: 'peerd_models_total{instance="a", monitor="kmeans", reason="drift"}', values: 0+1x60}
       - {series: 'peerd_threshold_known{instance="a"}', values: 1x60}
-      - {series: 'peerd_threshold_exceeded{instance="a"}', values: 0x60}
+      - {series: 'peerd_threshold_exceeded{instance="a"}', values: 0x30 1 0x29}
       - {series: 'peerd_checkpoint_failures_total{instance="a"}', values: 0x60}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 59m, exp_samples: []}
@@ -30,6 +30,7 @@ tests:
   - name: one peer is down and another is cut off
     interval: 1m
     input_series:
+      - {series: 'up{job="peerd", instance="a"}', values: 1x70}
       - {series: 'up{job="peerd", instance="c"}', values: 0x10}
       - {series: 'peerd_state{instance="b", monitor="mean", state="isolated"}', values: 1x10}
       - {series: 'peerd_info{instance="a", cluster="c", root="a"}', values: 1x10}
@@ -57,6 +58,7 @@ tests:
   - name: feeds stop, break or never start
     interval: 1m
     input_series:
+      - {series: 'up{job="peerd", instance="a"}', values: 1x70}
       - {series: 'peerd_window_idle_seconds{instance="stopped"}', values: 0+60x70}
       - {series: 'peerd_points_accepted_total{instance="stopped"}', values: 500x70}
       - {series: 'peerd_window_idle_seconds{instance="restored"}', values: 0+60x70}
@@ -83,6 +85,10 @@ tests:
   - name: what all peers see alike fires once, and a full disk fires where it is
     interval: 1m
     input_series:
+      - {series: 'up{job="peerd", instance="a"}', values: 1x70}
+      - {series: 'peerd_drifting{instance="a"}', values: 1x45}
+      - {series: 'peerd_drifting{instance="b"}', values: 1x45}
+      - {series: 'peerd_sites{instance="b", state="silent"}', values: 1x45}
       - {series: 'peerd_threshold_exceeded{instance="a"}', values: 1x45}
       - {series: 'peerd_threshold_exceeded{instance="b"}', values: 1x45}
       - {series: 'peerd_models_total{instance="a", monitor="kmeans", reason="drift"}', values: 0+20x45}
@@ -93,5 +99,17 @@ tests:
         eval_time: 45m
         exp_samples:
           - {labels: '{alertname="PeerdThresholdExceeded"}', value: 1}
+          - {labels: '{alertname="PeerdDrifting"}', value: 1}
+          - {labels: '{alertname="PeerdSitesInTrouble", instance="b"}', value: 1}
           - {labels: '{alertname="PeerdRebuildingOften"}', value: 1}
           - {labels: '{alertname="PeerdCheckpointsFailing", instance="b"}', value: 1}
+
+  - name: every peer is gone, and with them their DNS records
+    interval: 1m
+    input_series:
+      - {series: 'up{job="peerd", instance="a"}', values: 1x5 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - {labels: '{alertname="PeerdAllGone"}', value: 1}

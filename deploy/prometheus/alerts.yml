@@ -9,6 +9,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped."
 
+      - alert: PeerdAllGone
+        # Under DNS discovery a peer that is gone is no target, so it has no `up` to be 0.
+        expr: absent(up{job="peerd"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No peer can be scraped."
+
       - alert: PeerdIsolated
         expr: peerd_state{monitor="mean", state="isolated"} == 1
         for: 2m
@@ -60,8 +68,23 @@ groups:
         annotations:
           summary: "The {{ $labels.monitor }} model is rebuilt over six times a minute. Raise tolerance or window."
 
+      - alert: PeerdDrifting
+        expr: max by (job) (peerd_drifting) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The data has drifted from its baseline. Any peer's dashboard names the fields and sites."
+
+      - alert: PeerdSitesInTrouble
+        expr: peerd_sites{state=~"unusual|rejecting|silent"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} {{ $labels.state }} site(s)."
+
       - alert: PeerdThresholdExceeded
         expr: max by (job) (peerd_threshold_exceeded) == 1
+        for: 2m
         labels: {severity: warning}
         annotations:
           summary: "The global mean is past the threshold."

@@ -156,6 +156,9 @@ class Options(DemoOptions):
     notify_after: Duration = setting("1m", "TIME", "How long a state must last to be worth a notice.")
     state_dir: Annotated[File | None, Off] = setting(None, "DIR", "Keeps the window and the models over a restart.")
     checkpoint_interval: Interval = setting("30s", "TIME", "How often the state directory is brought up to date.")
+    history: Annotated[Duration | None, Off] = setting(
+        "30d", "TIME", "How long past models, scores and events are kept in the state directory."
+    )
     log_format: Literal["text", "json"] = setting("text", "text|json", "The form of the log on standard error.")
     log_level: Literal["debug", "info", "warning", "error"] = setting(
         "info", "debug|info|warning|error", "The least severe records to log."

@@ -36,8 +36,8 @@ class Driver:
         self.node = node
         self.connections = Connections(keys, configured, self.give, publish)
         self._publish = publish
-        self._loop = asyncio.get_running_loop()
-        self._stopped: asyncio.Future[None] = self._loop.create_future()
+        self.loop = asyncio.get_running_loop()
+        self._stopped: asyncio.Future[None] = self.loop.create_future()
         self._inputs: deque[Input] = deque()
         self._slow: asyncio.Queue[Dial | RunJob] = asyncio.Queue()  # The node bounds its dials and jobs.
         self._lanes: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -105,7 +105,7 @@ class Driver:
         """Puts a question to the tree. None if the tree changed under it."""
         self.check_running()
         request = next(self._requests)
-        answer = self._answers[request] = self._loop.create_future()
+        answer = self._answers[request] = self.loop.create_future()
         try:
             self.give(Ask(request, question))
             return cast("R | None", await answer)
@@ -138,7 +138,7 @@ class Driver:
             if self._timer:
                 self._timer.cancel()
             self._deadline = deadline
-            self._timer = self._loop.call_later(max(deadline - time.monotonic(), 0) + TIMER_GRAIN, self._tick)
+            self._timer = self.loop.call_later(max(deadline - time.monotonic(), 0) + TIMER_GRAIN, self._tick)
 
     def _tick(self) -> None:
         self._timer, self._deadline = None, math.inf

@@ -4,14 +4,14 @@ import re
 from datetime import timedelta
 from typing import Any
 
-UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(r"(-?[0-9]*\.?[0-9]+(?:e-?[0-9]+)?) ?(ms|s|m|h|d)?")
+UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION = re.compile(r"(-?[0-9]*\.?[0-9]+(?:e-?[0-9]+)?)\s?(ms|s|min|m|h|d)?")
 
 
 def seconds(value: Any) -> Any:
     """
-    >>> [seconds(text) for text in ("250ms", "10m", "1.5")]
-    [0.25, 600.0, 1.5]
+    >>> [seconds(text) for text in ("250ms", "10m", "1 min", "1.5")]
+    [0.25, 600.0, 60.0, 1.5]
     """
     if isinstance(value, timedelta):
         return value.total_seconds()

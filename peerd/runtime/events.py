@@ -7,7 +7,7 @@ import asyncio
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,13 +30,20 @@ class Events:
         self.refusals = Refusals()
         self._fields = fields
         self._queues: set[asyncio.Queue[Notice | None]] = set()
-        self._published = 0
+        self.last_id = 0
+        self.shown = 0  # The highest id that a reader can have. A higher one is from a process whose ids were lost.
+
+    def resume(self, last_id: int, recent: Iterable[Notice]) -> None:
+        """Carry on from an earlier process."""
+        self.last_id = self.shown = last_id
+        self.recent.extend(recent)
 
     @property
     def subscribers(self) -> int:
         return len(self._queues)
 
-    def publish(self, event: Event) -> None:
+    def publish(self, event: Event) -> Notice | None:
+        """Returns None for an event that is only counted."""
         details = event.describe(self._fields)
         self.counts[(details["type"],)] += 1
         match event:
@@ -47,9 +54,9 @@ class Events:
             case NeighbourJoined():
                 self.refusals.linked()
             case Refused() if not self.refusals.note(event):
-                return
-        self._published += 1
-        notice = {"id": self._published, "time": timestamp(time.time(), "milliseconds"), **details}
+                return None
+        self.last_id += 1
+        notice = {"id": self.last_id, "time": timestamp(time.time(), "milliseconds"), **details}
         log.log(
             logging.WARNING if event.alarming else logging.INFO, "%s", notice["message"], extra={"details": details}
         )
@@ -57,20 +64,34 @@ class Events:
         for queue in self._queues:
             if queue.qsize() <= limits.MAX_QUEUED_EVENTS:
                 queue.put_nowait(notice if queue.qsize() < limits.MAX_QUEUED_EVENTS else None)
+                self.shown = self.last_id
+        return notice
 
     @contextmanager
     def subscribe(self, after: int | None = None) -> Iterator[AsyncIterator[Notice]]:
         """Events from now on, led by the recent ones whose id is above `after`."""
         queue: asyncio.Queue[Notice | None] = asyncio.Queue()
-        for notice in self.recent:
-            # An id that has not been given out yet is from before a restart.
-            if after is not None and not notice["id"] <= after <= self._published:
+        if after is not None:
+            for notice in self._since(after):
                 queue.put_nowait(notice)
+            self.shown = self.last_id
         self._queues.add(queue)
         try:
             yield _drain(queue)
         finally:
             self._queues.discard(queue)
+
+    def _since(self, after: int) -> Iterator[Notice]:
+        """With a `gap` wherever events may be missing. A reader that gives 0 has asked only for the recent ones."""
+        known, reached = after <= self.shown, after
+        later = [notice for notice in self.recent if notice["id"] > after or not known]
+        for at, number in enumerate([*(notice["id"] for notice in later), self.last_id + 1]):
+            if after and (number != reached + 1 or not (known or at)):
+                message = f"events after {reached} may be missing: they are no longer recent, or were lost in a restart"
+                when = timestamp(time.time(), "milliseconds")
+                yield {"id": number - 1, "time": when, "type": "gap", "message": message, "after": reached}
+            yield from later[at : at + 1]
+            reached = number
 
     def close(self) -> None:
         for queue in self._queues:

@@ -33,6 +33,7 @@ from peerd.runtime.history import History
 from peerd.runtime.ingest.mqtt import Mqtt
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer, check_horizon
 from peerd.runtime.notices.outbox import Outbox
+from peerd.runtime.past import Past
 from peerd.runtime.predict import Predictor
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.runtime.storage.checkpoint import Checkpoints
@@ -52,6 +53,7 @@ class Service:
     driver: Driver
     events: Events
     history: History
+    past: Past
     microclusters: Microclusterer | None
     checkpoints: Checkpoints | None
     addresses: Addresses
@@ -122,7 +124,7 @@ class Service:
 
     def hints(self, snapshot: Snapshot) -> list[str]:
         why_alone = self.events.refusals.latest() if snapshot.mean.state == "isolated" else []
-        parts = self.microclusters, self.checkpoints, *self.outboxes
+        parts = self.microclusters, self.checkpoints, self.past, *self.outboxes
         broken = [f"{part.failure}." for part in parts if part and part.failure]
         broken += [f"{problem}." for problem in self.mqtt.problems] if self.mqtt else []
         return [*snapshot.hints, *(f"There is {refusal}." for refusal in why_alone), *broken]

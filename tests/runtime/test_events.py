@@ -21,12 +21,23 @@ async def test_a_reader_that_falls_behind_is_cut_off_with_no_gap():
         assert [notice["id"] async for notice in notices] == list(range(1, limits.MAX_QUEUED_EVENTS + 1))
 
 
-async def test_a_reader_from_before_a_restart_gets_all_recent_events():
-    source = hub()
-    source.publish(NeighbourJoined("a", "child"))
-    with source.subscribe(after=500) as stale, source.subscribe(after=1) as current:
+async def read(source, after):
+    with source.subscribe(after) as notices:
         source.close()
-        assert ([notice["id"] async for notice in stale], [notice async for notice in current]) == ([1], [])
+        return [notice["type"] if notice["type"] == "gap" else notice["id"] async for notice in notices]
+
+
+async def test_a_reader_whose_id_cannot_be_continued_gets_a_gap():
+    source = hub()
+    assert [await read(source, after) for after in (0, 7)] == [[], ["gap"]]
+    for _ in range(3):
+        source.publish(NeighbourJoined("a", "child"))
+    assert await read(source, 2) == ["gap", 1, 2, 3]  # No reader had this id from this process.
+    assert [await read(source, after) for after in (0, 2, 3, 500)] == [[1, 2, 3], [3], [], ["gap", 1, 2, 3]]
+    for _ in range(events.RECENT + 1):
+        source.publish(NeighbourJoined("a", "child"))
+    assert (await read(source, 3))[:2] == ["gap", 5]
+    assert (await read(source, 4))[0] == (await read(source, 0))[0] == 5
 
 
 def test_a_refusal_is_told_once_an_incident_and_a_flood_is_only_counted(caplog, monkeypatch):

@@ -99,6 +99,12 @@ class KMeansView(ModelView):
         listed = centroids(model.ids, model.positions, model.shares, model.radii) if model else []
         return {**super().status(), "centroids": listed, "outliers": float(self.outliers)}
 
+    def measures(self) -> Iterator[Measure]:
+        yield from super().measures()
+        yield Measure(
+            "outlier_share", "The share of points that k-means leaves out.", self.outliers if self.model else None
+        )
+
 
 def centroids(ids: Sequence[int], centers: Floats, shares: Floats, radii: Floats) -> list[Centroid]:
     """Listed by id."""

@@ -66,7 +66,7 @@ class Board:
         self.due = math.inf
         self._roll = Roll(local)
         self._rejections = Rejections(local)  # Under a baseline the drift monitor judges the sites.
-        self._own: dict[Subject, Posting] = {}
+        self.own: dict[Subject, Posting] = {}
         self._heard: dict[Link, dict[Subject, Posting]] = {}
         self._said: dict[Link, dict[Subject, Posting]] = {}
         self._announced: dict[str, None] = {}  # The peers that this one has said are gone.
@@ -126,10 +126,10 @@ class Board:
 
     def poll(self) -> None:
         self._polled = now = self._context.now
-        self._own = self._own_postings()
-        self.due = min(self._roll.poll(), now + REVIEW_SECONDS if self._own else math.inf)
+        self.own = self._own_postings()
+        self.due = min(self._roll.poll(), now + REVIEW_SECONDS if self.own else math.inf)
         self.channels.poll()
-        sides = [(None, self._roll.postings), (None, self._own), *self._heard.items()]
+        sides = [(None, self._roll.postings), (None, self.own), *self._heard.items()]
         known: dict[Subject, tuple[Link | None, Posting]] = {}
         for source, postings in sides:
             for subject, posting in postings.items():
@@ -164,7 +164,7 @@ class Board:
             is_usual = sites[subject].state == "usual" if subject in sites else not forgotten
             if subject.peer == name and told.state != "usual" and is_usual:
                 postings.append(Posting(subject, "usual", self._context.wall))
-        standing = {(subject, posting.state): posting for subject, posting in self._own.items()}
+        standing = {(subject, posting.state): posting for subject, posting in self.own.items()}
         return {each.subject: standing.get((each.subject, each.state), each) for each in postings}
 
     def _announce(self) -> None:

@@ -1,18 +1,24 @@
 """`/metrics`: a peer's state in Prometheus's terms, read afresh at each scrape."""
 
-from collections.abc import Iterator, Mapping
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from peerd import limits
 from peerd.core.models.view import ModelView
 from peerd.core.snapshot import Measure
 from peerd.model import Reason
+from peerd.runtime.http import data_metrics
 from peerd.runtime.service import Service
 
 Series = Mapping[tuple[str, ...], float]
+
+SCRAPE_SECONDS = 5.0  # That another thread waits for the event loop.
 
 
 def exposition(service: Service) -> bytes:
@@ -23,13 +29,39 @@ def exposition(service: Service) -> bytes:
 
 
 def metric(name: str, meaning: str, values: float | Series | None, *labels: str) -> Metric:
-    """A counter if the name says so, else a zone. What is not known has no sample, so it never reads as 0."""
+    """A counter if the name says so, else a gauge. What is not known has no sample, so it never reads as 0."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"peerd_{name}", meaning, labels=labels)
     for label_values, value in (values if isinstance(values, Mapping) else {(): values}).items():
         if value is not None:
             family.add_metric(label_values, value)
     return family
+
+
+class LoopCollector(Collector):
+    """For a registry that any thread may scrape. It has no sample while the peer is not running."""
+
+    def __init__(self, running: Callable[[], Service | None]) -> None:
+        self._running = running
+
+    def describe(self) -> list[Metric]:
+        return []  # Without this, registering would scrape.
+
+    def collect(self) -> list[Metric]:
+        if (service := self._running()) is None:
+            return []
+        with suppress(RuntimeError):  # This thread has no loop.
+            if asyncio.get_running_loop() is service.driver.loop:
+                return _collect(service)
+
+        async def on_loop() -> list[Metric]:
+            return _collect(service)
+
+        return asyncio.run_coroutine_threadsafe(on_loop(), service.driver.loop).result(SCRAPE_SECONDS)
+
+
+def _collect(service: Service) -> list[Metric]:
+    return list(PeerCollector(service).collect()) if service.driver.running else []
 
 
 class PeerCollector(Collector):
@@ -62,7 +94,8 @@ class PeerCollector(Collector):
     def _data(self) -> Iterator[Metric]:
         service, snapshot = self._service, self._snapshot
         ingest, checkpoints = service.ingest_status(), service.checkpoints
-        by_field: Series = {(name,): count for name, count in ingest["rejected_by_field"].items()}
+        worst = service.rejected_by_field.most_common(4 * limits.MAX_METRIC_FIELDS)
+        by_field: Series = {(name,): count for name, count in worst}
         yield metric("window_points", "Points in the window.", snapshot.points)
         yield metric("window_capacity", "The most points that the window holds.", service.settings.window)
         yield metric("window_idle_seconds", "Time since the last point, or the start.", snapshot.idle_seconds)
@@ -73,6 +106,13 @@ class PeerCollector(Collector):
         saved_at, failures = (checkpoints.saved_at, checkpoints.failures) if checkpoints else (None, None)
         yield metric("checkpoint_timestamp_seconds", "When the checkpoint was last up to date.", saved_at)
         yield metric("checkpoint_failures_total", "Checkpoints that could not be written.", failures)
+        for name, meaning in (
+            ("sent", "Notices delivered."),
+            ("failures", "Failed attempts at a notice."),
+            ("dropped", "Notices given up."),
+        ):
+            counts: Series = {(str(at),): getattr(outbox, name) for at, outbox in enumerate(service.outboxes, 1)}
+            yield metric(f"notices_{name}_total", meaning, counts, "address")
 
     def _monitors(self) -> Iterator[Metric]:
         views, counts = self._snapshot.monitors, self._service.events.counts
@@ -80,9 +120,9 @@ class PeerCollector(Collector):
         built: Series = {(name, why): counts["model", name, why] for name in modelled for why in get_args(Reason)}
         yield metric("models_total", "Models that reached this peer.", built, "monitor", "reason")
         families: dict[str, list[Measure]] = {}
-        for view in filter(None, views.values()):
-            for measure in view.measures():
-                families.setdefault(measure.name, []).append(measure)
+        of_views = (measure for view in views.values() if view for measure in view.measures())
+        for measure in (*of_views, *data_metrics.measures(self._service, self._snapshot)):
+            families.setdefault(measure.name, []).append(measure)
         for name, measures in families.items():
             series: Series = {tuple(each.labels.values()): each.value for each in measures if each.value is not None}
-            yield metric(name, measures[0].meaning, series, *measures[0].labels)
+            yield metric(name, measures[0].meaning, series, *measures[-1].labels)

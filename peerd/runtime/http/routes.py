@@ -53,10 +53,22 @@ async def get_threshold(request: web.Request) -> web.Response:
 
 @routes.get("/metrics")
 async def get_metrics(request: web.Request) -> web.Response:
-    from peerd.runtime.http.metrics import exposition  # Its library would add to every peer's start and memory.
+    from prometheus_client.exposition import gzip_accepted  # It would add to every peer's start and memory.
+
+    from peerd.runtime.http.metrics import exposition
 
     kind = "text/plain; version=0.0.4; charset=utf-8"
-    return web.Response(body=exposition(request.app[SERVICE]), headers={"Content-Type": kind})
+    headers = {"Content-Type": kind, "Vary": "Accept-Encoding"}
+    response = web.Response(body=exposition(request.app[SERVICE]), headers=headers)
+    if gzip_accepted(request.headers.get("Accept-Encoding", "")):
+        response.enable_compression(web.ContentCoding.gzip)
+    return response
+
+
+@routes.get("/history")
+async def get_history(request: web.Request) -> web.Response:
+    since = request.query.get("since")
+    return web.Response(body=await request.app[SERVICE].past.since(since), content_type="application/json")
 
 
 @routes.get("/tree")

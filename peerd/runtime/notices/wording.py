@@ -36,12 +36,14 @@ def of_threshold(
     view, model = snapshot.threshold, snapshot.mean.model
     event: dict[str, Any] = ThresholdChanged(view.exceeded).describe(fields) | view.status()
     if view.distance is not None:
-        event["message"] += f": the mean is {view.distance:.4g} from the reference, and the limit {view.threshold:.4g}"
+        event["message"] += (
+            f": the mean is {_figure(view.distance)} from the reference, and the limit {_figure(view.threshold)}"
+        )
     if not (view.exceeded and model):
         return event
     offsets = model.positions[0] - view.reference
     at = int(np.argmax(np.abs(offsets) / scale))
-    event["message"] += f"; field {fields[at]!r} is off by {offsets[at]:+.4g}"
+    event["message"] += f"; field {fields[at]!r} is off by {_figure(offsets[at], '+')}"
     return _with_sites(event | {"field": fields[at], "by": float(offsets[at])}, sites)
 
 
@@ -82,6 +84,14 @@ def _furthest(status: SiteStatus) -> tuple[str, float] | None:
     return next(((field["name"], field["by"]) for field in status["fields"]), None)
 
 
+def _figure(value: float, sign: str = "") -> str:
+    """
+    >>> _figure(8.01234, "+"), _figure(-123456)
+    ('+8.012', '-123,500')
+    """
+    return format(float(f"{value:.4g}"), f"{sign},.12g")
+
+
 def _name(each: Mapping[str, Any]) -> str:
     return f"peer {each['peer']!r}" if each["label"] is None else f"site {each['label']!r} at peer {each['peer']!r}"
 
@@ -90,6 +100,6 @@ def _fault(each: Mapping[str, Any]) -> str:
     if each["field"] is None:
         return ""
     if each["by"] is not None:
-        return f", with field {each['field']!r} off by {each['by']:+.3g}"
+        return f", with field {each['field']!r} off by {_figure(each['by'], '+')}"
     count = each.get("rejected_by_field", {}).get(each["field"])
     return f", {f'{count:,}' if count else 'most'} for field {each['field']!r}"

@@ -1,8 +1,14 @@
+import asyncio
 import re
 from pathlib import Path
 
+import aiohttp
+import numpy as np
+import pytest
+from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.peers import until
 from tests.runtime.http.web import call
 
 
@@ -32,3 +38,40 @@ async def test_the_manual_lists_exactly_the_metrics(embed):
     served = re.findall(r"# TYPE (peerd_\w+)", (await call(peer, "/metrics"))[1])
     manual = (Path(__file__).parents[3] / "docs/operating.md").read_text()
     assert set(re.findall(r"^\| `(peerd_\w+)", manual, re.MULTILINE)) == set(served)
+
+
+async def test_the_series_are_few_and_have_the_field_and_the_site_that_moved(embed):
+    rng, peer = np.random.default_rng(0), await embed(dim=100, k=40, window=1500, refine=0)
+    labels = [f"room {at % 50}" for at in range(1500)]
+    points = rng.normal(size=(1500, 100))
+    peer.add(points, labels)
+    await peer.rebuild()
+    points[::50, 77] += 50
+    peer.add(points, labels)
+    await peer.rebuild()
+    samples = await scrape(peer)
+    assert samples["peerd_mean", "x77"] == pytest.approx(1, abs=0.1) and len(samples) < 700
+    assert ("peerd_outlier_share",) in samples
+    await peer.set_baseline()
+    points[1::50, 88] -= 70
+    peer.add(points, labels)
+    await until(lambda: peer.own_sites(1)["sites"][0]["state"] == "unusual")
+    assert (await scrape(peer))["peerd_site_offset", "x88", "room 1"] == pytest.approx(-70, abs=2)
+
+
+async def test_the_answer_is_gzipped_on_request(embed):
+    url = f"http://{(await embed()).addresses['http']}/metrics"
+    async with aiohttp.ClientSession() as session:
+        for asked, given in (("deflate, gzip", "gzip"), ("identity", None)):
+            async with session.get(url, headers={"Accept-Encoding": asked}) as response:
+                assert response.headers.get("Content-Encoding") == given and "peerd_info" in await response.text()
+
+
+async def test_a_services_own_registry_can_be_scraped_from_any_thread(embed):
+    peer, registry = await embed(), CollectorRegistry()
+    registry.register(peer.collector())
+    peer.add([[1, 2]])
+    name = "peerd_window_points"
+    assert registry.get_sample_value(name) == await asyncio.to_thread(registry.get_sample_value, name) == 1
+    await peer.close()
+    assert list(registry.collect()) == []
