@@ -28,7 +28,7 @@ class History:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._misfits: dict[str, deque[tuple[float, float]]] = defaultdict(_recent)
-        self._rebuilds: dict[str, deque[tuple[float, int, str, float | None]]] = defaultdict(_recent)
+        self._rebuilds: dict[str, deque[tuple[float, int, str]]] = defaultdict(_recent)
         self._anchor: Model | None = None  # An earlier mean.
 
     async def keep(self, driver: Driver) -> None:
@@ -44,8 +44,7 @@ class History:
     def note(self, event: Event) -> None:
         if isinstance(event, ModelInstalled):
             model, previous = event.model, event.previous
-            misfit = float(model.misfit / previous.epsilon) if previous and model.misfit else None
-            self._rebuilds[event.monitor].append((time.monotonic(), model.version, model.reason, misfit))
+            self._rebuilds[event.monitor].append((time.monotonic(), model.version, model.reason))
             anchor = self._anchor
             # A mean of far fewer points differs from the present one by chance.
             outdated = (

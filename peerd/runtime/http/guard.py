@@ -52,6 +52,7 @@ class Guard:
                 self._check_host(request.host)
             elif not hmac.compare_digest(_shown_token(request), self._token.encode()):
                 reason = "this peer needs its token: send `Authorization: Bearer TOKEN`, or use --token-file"
+                reason += ". In a browser, sign in with it as the password"
                 raise Refusal(401, reason, {"WWW-Authenticate": 'Basic realm="peerd", charset="UTF-8"'})
         let_in = self._token is None or request.path not in OPEN_ROUTES
         if let_in and (timer := self._unproven.pop(request.protocol, None)):

@@ -81,6 +81,8 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except web.HTTPNotFound:
         paths = sorted(resource.canonical for resource in request.app.router.resources())
         refusal = Refusal(404, f"there is no such route; try {', '.join(paths)}")
+    if refusal.status == 401 and request.path == "/" and "text/html" in request.headers.get("Accept", ""):
+        return dashboard.sign_in(refusal.headers)
     response = answer({"error": str(refusal)}, refusal.status)
     response.headers.update(refusal.headers or {})
     return response

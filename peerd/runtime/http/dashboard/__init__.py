@@ -1,19 +1,26 @@
-"""The dashboard: the files in `static`, and the one route that they poll. The page may load nothing from elsewhere."""
+"""The dashboard: the files in `static`, and the routes that they poll. The page may load nothing from elsewhere."""
 
 import math
 import time
 from functools import cache
 from pathlib import Path
+from typing import Any, get_args
 
 from aiohttp import web
 
 from peerd import limits
+from peerd.core.news.messages import State
+from peerd.core.snapshot import timestamp
+from peerd.runtime import drift
 from peerd.runtime.http.answers import Refusal, answer, whole_number
 from peerd.runtime.http.dashboard.plot import Plotter
+from peerd.runtime.notices.wording import site
 from peerd.runtime.service import SERVICE, Service
 from peerd.wire.overhead import HANDSHAKE, frame_bytes, keepalive_bytes, wire_bytes
 
 EVENTS = 40
+SITES, FIELDS = 20, 16
+STEPS = 400  # Of a chart of scores: about one for each pixel.
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
@@ -47,13 +54,47 @@ async def get_state(request: web.Request) -> web.Response:
             "history": service.history.last(span or limits.MAX_HISTORY),
             "events": list(service.events.recent)[-EVENTS:],
             "plot": plot,
+            **_findings(service),
         }
     )
+
+
+@routes.get("/dashboard/scores")
+async def get_scores(request: web.Request) -> web.Response:
+    span = whole_number(request, "span") or limits.MAX_SECONDS
+    return answer({"scores": await request.app[SERVICE].past.scores(span, STEPS)})
 
 
 @routes.get("/dashboard/{file}")
 async def get_file(request: web.Request) -> web.Response:
     return _file(request.match_info["file"])
+
+
+def sign_in(headers: dict[str, str] | None) -> web.Response:
+    """What a browser shows to someone who has not given the token."""
+    response = _file("sign-in.html")
+    response.set_status(401)
+    response.headers.update(headers or {})
+    return response
+
+
+def _findings(service: Service) -> dict[str, Any]:
+    """What has changed, and where."""
+    snapshot, postings = service.driver.snapshot(), service.driver.node.board.postings.values()
+    details = snapshot.drift and snapshot.drift.details()
+    posted = sorted((each for each in postings if each.state != "usual"), key=lambda each: each.since)
+    troubles = sorted(
+        (each for each in posted if each.subject.kind == "site"), key=lambda each: get_args(State).index(each.state)
+    )
+    return {
+        "now": timestamp(time.time(), "milliseconds"),
+        "drift": details and details | {"fields": details["fields"][:FIELDS]},
+        "moved": service.history.leading_fields(snapshot, service.settings.fields)[:FIELDS],
+        "own_sites": drift.own_sites(service, SITES),
+        "troubled": len(troubles),
+        "troubles": list(map(site, troubles[:SITES])),
+        "departures": [site(each) for each in posted if each.subject.kind == "peer"],
+    }
 
 
 def _every_point_bytes(service: Service) -> int:

@@ -18,6 +18,7 @@ from peerd.runtime.threads import in_thread
 
 GOLDEN = (5**0.5 - 1) / 2
 ITERATIONS = 12
+LEAST_COPIES = 100  # Of all centroids together, in a projection.
 TAME = 0.98  # Points further out than this share of them count, for the projection, as if they were there.
 
 
@@ -34,19 +35,20 @@ class Plotter:
             node = service.driver.node
             scale, models = service.scale, node.models
             points, clusters = _spread_over(node.window) / scale, models.get("kmeans")
+            clusters = clusters and clusters.rescaled(node.scale.present)
             occasion = len(points).bit_length(), [model.key for model in models.values()]
             if fields:
                 axes = np.zeros((2, node.window.dim))
                 axes[(0, 1), fields] = scale[list(fields)]
             else:
                 if self._components is None or occasion != self._made_for:
-                    self._components = await in_thread(partial(principal_components, points, self._components))
+                    self._components = await in_thread(
+                        partial(principal_components, _with_centers(points, clusters), self._components)
+                    )
                     self._made_for = occasion
                 axes = self._components
             tree = service.microclusters if microclusters else None
-            plot = await in_thread(
-                partial(_plot, points, axes, clusters and clusters.rescaled(node.scale.present), tree)
-            )
+            plot = await in_thread(partial(_plot, points, axes, clusters, tree))
         # With these the page places any centre that is in the user's units.
         return {**plot, "axes": (axes / scale).tolist()}
 
@@ -69,6 +71,14 @@ def principal_components(points: Floats, before: Floats | None) -> Floats:
     if before is not None:
         components[(components * before).sum(axis=1) < 0] *= -1
     return components
+
+
+def _with_centers(points: Floats, model: Model | None) -> Floats:
+    """The centroids weigh as much as the points, so that the projection parts them even if they are of other peers."""
+    if model is None:
+        return points
+    copies = np.rint(model.shares * max(len(points), LEAST_COPIES)).astype(int)
+    return np.concatenate([points, np.repeat(model.centers, copies, axis=0)])
 
 
 def _spread_over(window: Window) -> Floats:

@@ -1,4 +1,4 @@
-// What both charts share: scales, round ticks, and the grid.
+// What the charts share: scales, round ticks, and the grid.
 
 import { fill, svg } from "./dom.js";
 
@@ -15,6 +15,24 @@ export function ticks([low, high], wanted, name, steps) {
   const first = Math.ceil(low / step);
   const values = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step);
   return values.map((value) => ({ value, label: name(value, step) }));
+}
+
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+];
+const SECONDS = [10, 15, 30, 60, 120, 300, 600, 900, 1800, ...[1, 2, 3, 6, 12].map((hours) => hours * 3600)];
+
+// Ticks for the last `span` seconds.
+export function ages(span, width) {
+  const name = (time, step) => {
+    const [size, unit] = UNITS.find(([size]) => step >= size);
+    return time ? `−${-time / size} ${unit}` : "now";
+  };
+  const days = [1, 2, 7, 14, 30, 90, 365, 3650].map((days) => days * 86400);
+  return ticks([-span, 0], width / 80, name, [...SECONDS, ...days]);
 }
 
 export const text = (x, y, anchor, label, attributes = {}) =>

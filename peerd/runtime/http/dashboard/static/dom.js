@@ -39,7 +39,7 @@ export function assignHues(ids) {
   const alive = new Set(ids);
   const uses = Array(HUES).fill(0);
   for (const [id, hue] of hues) alive.has(id) ? uses[hue]++ : hues.delete(id);
-  for (const id of ids.filter((id) => !hues.has(id))) {
+  for (const id of [...alive].filter((id) => !hues.has(id))) {
     hues.set(id, uses.indexOf(Math.min(...uses)));
     uses[hues.get(id)]++;
   }

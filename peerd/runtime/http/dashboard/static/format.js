@@ -19,6 +19,10 @@ export function number(value, grain = Math.abs(value) / 100) {
   return value.toLocaleString("en", options).replace("-", "−");
 }
 
+export const signed = (value) => (value > 0 ? "+" : "") + number(value);
+
+export const percent = (share) => `${+(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
+
 export function bytes(n) {
   const power = Math.min(Math.floor(Math.log10(Math.max(n, 1) * 1.0005) / 3), 5);
   return `${Number((n / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB", "PB"][power]}`;

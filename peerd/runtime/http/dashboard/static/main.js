@@ -1,56 +1,83 @@
 // Polls the peer while the page can be seen, and hands each answer to the panels.
 
-import { $, assignHues, fill, html } from "./dom.js";
+import { offerFields, watchChoices } from "./choices.js";
+import { $, assignHues, fill } from "./dom.js";
 import { clock } from "./format.js";
 import { drawMisfit } from "./misfit.js";
 import * as panels from "./panels.js";
+import { ask, PATIENCE_MS, seldom, WAVE_MS } from "./peer.js";
 import { drawScatter } from "./scatter.js";
+import { drawSites, LISTED } from "./sites.js";
+import { clustersIn, drawTrend } from "./trend.js";
+import { drawVerdict } from "./verdict.js";
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 5000;
-const WAVE_MS = 90_000;
-const TREE_MS = 60_000; // Asking for the tree costs a message each way on every link.
+const SIGN_IN_MS = 30_000; // Each refused poll makes the browser ask for the token.
 const RATE_POLLS = 6;
+const COUNT_STEP = 1.05; // A count of points is news when it has changed by this factor.
 
 let state = null;
 let titles = [];
 let groups = [];
 let counts = []; // [uptime, points accepted] at the latest polls.
-let tree = { key: null, asked: -Infinity, busy: false };
+let scores = [];
+let tree = [];
+let sites = { sites: [] };
 let wake = () => {};
 
-async function get(path, query = {}, patience = PATIENCE_MS) {
-  // The page's own address may hold the token, and fetch refuses such addresses.
-  const url = new URL(path, location.origin + location.pathname);
-  url.search = new URLSearchParams(query);
-  const response = await fetch(url, { signal: AbortSignal.timeout(patience) });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error, { cause: response.status });
-  return answer;
-}
+const roughly = (points) => Math.round(Math.log1p(points) / Math.log(COUNT_STEP));
 
-// True if the fields are new to the page, as at first or after a restart with other settings.
-function offerFields({ fields }) {
-  if (JSON.stringify(fields) === JSON.stringify(state?.status.fields)) return false;
-  const options = () => fields.map((name, at) => html("option", { value: at }, name));
-  $("x").replaceChildren(...(fields.length > 2 ? [html("option", { value: "" }, "Projection")] : []), ...options());
-  $("y").replaceChildren(...options());
-  $("y").value = Math.min(1, fields.length - 1);
-  $("x").hidden = fields.length < 2;
-  groups = [];
-  return true;
+// The tree and the sites cost a message each way on every link, so they are asked for when something has changed.
+const refreshTree = seldom(
+  2000,
+  60_000,
+  async () => {
+    tree = (await ask("tree", {}, WAVE_MS)).peers;
+    fill($("tree-note"), `As of ${clock(Date.now())}`);
+    panels.drawTree(state.status, tree);
+  },
+  (error) => fill($("tree-note"), `Out of date: ${error.message}`),
+);
+
+const refreshSites = seldom(
+  5000,
+  Infinity,
+  async () => {
+    sites = { ...(await ask("sites", { top: LISTED }, WAVE_MS)), at: Date.now() };
+    drawSites(state, sites);
+  },
+  (error) => (sites.error = `Out of date: ${error.message}.`),
+);
+
+const refreshScores = seldom(2000, 10_000, async () => {
+  ({ scores } = await ask("dashboard/scores", { span: $("period").value }));
+  drawCharts();
+});
+
+function refreshOthers(forced) {
+  const { status, drift, troubles, departures } = state;
+  const { name, peers, root, parent, children, mean, window } = status;
+  // A tree whose own counts have just changed is asked again, until they hold still.
+  const held = [window.points, mean.points, tree.reduce((sum, { points }) => sum + points, 0)].map(roughly);
+  refreshTree([name, peers, root, parent, children, held]);
+  refreshSites([name, peers, held, mean.version, drift?.since, drift?.baseline, troubles, departures], forced === "sites");
+  refreshScores([$("period").value, drift?.score, status.kmeans?.version, scores.length], forced === "period");
 }
 
 async function refresh() {
   const [x, y] = [$("x").value, $("y").value];
   const query = { span: $("span").value, ...(x && { x, y }) };
   if ($("layer").value === "microclusters") query.microclusters = "";
-  const next = await get("dashboard/state", query);
-  const changed = offerFields(next.status);
-  state = next;
-  if (changed) return refresh();
-
+  const before = state?.status.fields;
+  state = await ask("dashboard/state", query);
   const { status, history, microclusters } = state;
+  // The fields are new to the page at first, and after a restart with other settings.
+  if (JSON.stringify(status.fields) !== JSON.stringify(before)) {
+    offerFields(status.fields);
+    groups = [];
+    return refresh();
+  }
+
   titles = x ? [status.fields[x], status.fields[y]] : ["First principal component", "Second principal component"];
   counts = [...counts.filter(([time]) => time < history.uptime), [history.uptime, status.ingest.accepted]];
   counts = counts.slice(-RATE_POLLS);
@@ -58,55 +85,65 @@ async function refresh() {
   $("layer").hidden = $("clusters-card").hidden = !microclusters;
   document.body.classList.toggle("many-fields", status.fields.length > 5);
   $("monitor").hidden = !status.kmeans;
-  assignHues(status.kmeans?.centroids.map(({ id }) => id) ?? []);
 
-  const [[began, before], [ended, after]] = [counts[0], counts.at(-1)];
+  const [[began, first], [ended, last]] = [counts[0], counts.at(-1)];
   panels.drawHeader(state);
-  panels.drawTiles(state, ended - began > 0.5 ? Math.max(after - before, 0) / (ended - began) : null);
+  drawVerdict(state);
+  drawSites(state, sites);
+  panels.drawTiles(state, ended - began > 0.5 ? Math.max(last - first, 0) / (ended - began) : null);
   panels.drawTraffic(state);
-  panels.drawCentroids(state);
+  panels.drawTree(status, tree);
   panels.drawEvents(state);
   drawCharts();
-  refreshTree();
+  panels.drawCentroids(state);
+  refreshOthers();
 }
 
 function drawCharts() {
   if (!titles.length) return;
+  assignHues([...(state.status.kmeans?.centroids.map(({ id }) => id) ?? []), ...clustersIn(scores)]);
   drawScatter(state, titles, groups);
   drawMisfit(state, state.status.kmeans ? $("monitor").value : "mean", Number($("span").value));
+  drawTrend(state, scores, Number($("period").value));
 }
 
-async function refreshTree() {
-  const { name, peers, root, parent, children, mean } = state.status;
-  // Points that have doubled or halved are news too.
-  const key = JSON.stringify([name, peers, root, parent, children, Math.round(Math.log2(mean.points))]);
-  if (tree.busy || (key === tree.key && performance.now() - tree.asked < TREE_MS)) return;
-  tree = { key, asked: performance.now(), busy: true };
-  try {
-    const answer = await get("tree", {}, WAVE_MS);
-    panels.drawTree(state.status, answer.peers);
-  } catch (error) {
-    tree.key = null;
-    fill($("tree-note"), `Out of date: ${error.message}`);
-  }
-  tree.busy = false;
-}
-
-async function askForClusters(event) {
-  event.preventDefault();
-  const button = event.target.querySelector("button");
+// Keeps a button pressed while its work lasts, and shows a failure in `note`.
+async function press(button, note, work) {
   button.disabled = true;
   try {
-    const answer = await get("clusters", new FormData(event.target), WAVE_MS);
-    groups = answer.centroids;
-    panels.drawClusters(state.status, answer);
+    await work();
   } catch (error) {
-    groups = [];
-    fill($("clusters"));
-    fill($("clusters-note"), error.message);
+    fill(note, error.message);
   }
   button.disabled = false;
+}
+
+function clearClusters() {
+  groups = [];
+  $("clear").hidden = true;
+  fill($("clusters"));
+  fill($("clusters-note"), "Groups every peer's micro-clusters. The running model stays as it is.");
   drawCharts();
+}
+
+function askForClusters(event) {
+  event.preventDefault();
+  clearClusters();
+  press(event.submitter, $("clusters-note"), async () => {
+    const answer = await ask("clusters", new FormData(event.target), WAVE_MS);
+    [groups, $("clear").hidden] = [answer.centroids, false];
+    panels.drawClusters(state, answer);
+    drawCharts();
+  });
+}
+
+function makeBaseline() {
+  if (state.drift && !confirm("Replace the baseline at every peer with one of the present windows?")) return;
+  fill($("baseline-note"));
+  press($("baseline"), $("baseline-note"), async () => {
+    await ask("baseline", {}, WAVE_MS, "POST");
+    wake();
+  });
 }
 
 async function poll() {
@@ -114,26 +151,29 @@ async function poll() {
   for (;;) {
     const began = performance.now();
     const woken = new Promise((resolve) => (wake = resolve));
+    let least = POLL_MS;
     try {
       if (!document.hidden) {
         await refresh();
         [answered, $("offline").hidden] = [Date.now(), true];
       }
     } catch (error) {
-      const stale = answered ? ` What you see is from ${clock(answered)}.` : "";
-      fill($("offline"), `The peer does not answer (${error.message}). Trying again.${stale}`);
-      $("offline").hidden = false;
-      panels.showState("unreachable", "bad");
+      panels.drawOffline(error, answered);
+      if (error.cause === 401) least = SIGN_IN_MS;
       if (error.cause === 400) $("x").value = ""; // It has come back with fewer fields.
     }
     // A peer that is slow to answer is asked less often.
-    const pause = Math.min(Math.max(POLL_MS, 3 * (performance.now() - began)), PATIENCE_MS);
+    const pause = Math.max(least, Math.min(3 * (performance.now() - began), PATIENCE_MS));
     await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, pause))]);
   }
 }
 
-for (const id of ["layer", "x", "y", "monitor", "span"]) $(id).addEventListener("change", () => wake());
+watchChoices((id) => (id === "period" && state ? refreshOthers(id) : wake()));
 document.addEventListener("visibilitychange", () => wake());
 $("ask").addEventListener("submit", askForClusters);
+$("clear").addEventListener("click", clearClusters);
+$("baseline").addEventListener("click", makeBaseline);
+$("measure").addEventListener("click", () => state && refreshOthers("sites"));
 new ResizeObserver(drawCharts).observe($("scatter").parentNode);
+clearClusters();
 poll();

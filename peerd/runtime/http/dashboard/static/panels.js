@@ -6,25 +6,34 @@ import { columns, table } from "./table.js";
 
 const IDLE_SECONDS = 600;
 // From the most urgent to the least. The page shows the more urgent of the two models' states.
-const STATES = { isolated: "bad", partial: "bad", stale: "warn", warming: "", rebuilding: "busy", alerting: "warn", fitting: "good" };
+const STATES = { isolated: "bad", partial: "bad", stale: "warn", warming: "", rebuilding: "busy", alerting: "warn", fitting: "" };
 const TROUBLE = {
   isolated: "This peer was told to join others and reaches none. For a while it keeps the models that it had.",
   stale: "Every point has passed max_age, so the models describe the past.",
   partial: "Fewer peers are connected than expected. The models cover only those.",
 };
-const EVENT_TONES = { model: "busy", joined: "good", left: "warn", refused: "bad" };
+const EVENT_TONES = { model: "busy", joined: "good", baseline: "busy", refused: "bad" };
 
 const muted = (...content) => html("span", { class: "muted" }, ...content);
 const empty = (tag, message) => html(tag, { class: "empty" }, message);
 
-export function showState(state, tone) {
+function showState(state, tone) {
   $("state").className = `pill ${tone}`;
   fill($("state"), state);
 }
 
+export function drawOffline(error, answered) {
+  const refused = error.cause === 401;
+  const why = refused
+    ? "The peer refuses this page's token. Reload, and sign in with its present token as the password."
+    : `The peer does not answer (${error.message}). Trying again.`;
+  fill($("offline"), why, answered && ` What you see is from ${clock(answered)}.`);
+  $("offline").hidden = false;
+  showState(refused ? "signed out" : "unreachable", "bad");
+}
+
 export function drawHeader({ status, cluster, history }) {
   const state = Object.keys(STATES).find((state) => [status.mean.state, status.kmeans?.state].includes(state));
-  document.title = `${status.name} · peerd`;
   showState(state, STATES[state]);
   fill($("name"), status.name);
   fill($("place"), `Cluster ${cluster} · ${plural(status.fields.length, "field")} · up ${duration(history.uptime)}`);
@@ -75,20 +84,23 @@ export function drawTraffic({ status: { traffic }, every_point_bytes: whole }) {
   fill($("traffic-note"), `${counts} sent. Both bars count TLS and TCP, both ways.`);
 }
 
-export function drawCentroids({ status }) {
+export function drawCentroids(state) {
+  const { status } = state;
   const clusters = status.kmeans?.centroids ?? [];
   const mean = status.mean.center && status.mean;
-  const { chosen, note } = columns(status, clusters.length ? clusters : [mean].filter(Boolean));
-  const { points, peers, version } = status.kmeans ?? status.mean;
+  const { chosen, note } = columns(state, clusters.length ? clusters : [mean].filter(Boolean));
+  const { points, peers, version, built_at: built } = status.kmeans ?? status.mean;
   fill(
     $("centroids"),
     mean || version ? table(status, chosen, clusters, { mean, coloured: true }) : empty("p", "No model yet"),
   );
-  fill($("centroids-note"), version ? `From ${plural(points, "point")} at ${plural(peers, "peer")}. ${note}` : "");
+  const origin = `from ${plural(points, "point")} at ${plural(peers, "peer")}`;
+  fill($("centroids-note"), version ? `Built at ${clock(built)}, ${origin}. ${note}` : "");
 }
 
-export function drawClusters(status, { centroids, peers, weight, horizon }) {
-  const { chosen, note } = columns(status, centroids);
+export function drawClusters(state, { centroids, peers, weight, horizon }) {
+  const { status } = state;
+  const { chosen, note } = columns(state, centroids);
   fill($("clusters"), centroids.length ? table(status, chosen, centroids) : empty("p", "No points in that period"));
   const what = horizon === null ? `a faded weight of ${plural(weight, "point")}` : plural(weight, "point");
   fill(
@@ -99,8 +111,9 @@ export function drawClusters(status, { centroids, peers, weight, horizon }) {
 
 export function drawTree(status, peers) {
   const items = new Map();
-  for (const { id, name, parent, address, points, idle_seconds: idle } of peers) {
+  for (const { id, name, parent, address, ...then } of peers) {
     const own = name === status.name && parent === status.parent;
+    const { points, idle_seconds: idle } = own ? status.window : then;
     const tone = !points ? "" : idle > IDLE_SECONDS ? "warn" : "good";
     const line = html(
       "div",
@@ -115,16 +128,17 @@ export function drawTree(status, peers) {
   const top = html("ul");
   for (const { id, parent_id } of peers) (items.get(parent_id)?.lastChild ?? top).append(items.get(id));
   fill($("tree"), top);
-  fill($("tree-note"), `As of ${clock(Date.now())}`);
 }
 
 export function drawEvents({ events }) {
-  const item = ({ time, type, message, exceeded }) =>
+  const tone = ({ type, exceeded, drifting, state }) =>
+    EVENT_TONES[type] ?? { true: "bad", false: "good", usual: "good" }[exceeded ?? drifting ?? state] ?? "warn";
+  const item = ({ time, type, message, ...details }) =>
     html(
       "li",
       {},
       html("time", { class: "muted", datetime: time }, clock(time)),
-      html("span", { class: `tag ${EVENT_TONES[type] ?? { true: "bad", false: "good" }[exceeded] ?? "warn"}` }, type),
+      html("span", { class: `tag ${tone({ type, ...details })}` }, type),
       html("span", {}, message),
     );
   fill($("events"), events.length ? events.toReversed().map(item) : empty("li", "Nothing has happened yet"));

@@ -5,15 +5,26 @@ import { $, fill, hue, svg } from "./dom.js";
 import { count, number, plural } from "./format.js";
 
 const CHARACTER = 6.5; // Pixels, in a tick's label.
+const MINOR_SHARE = 0.05; // Of an even share. A centroid with less may stand for wild readings.
+const DRAGGED = 1e4; // A mean that is this many times the points' extent away has been dragged there by one.
 
-// The frame holds every value but wild ones, which would squeeze the rest into a dot.
-function extent(values) {
+// The lowest and the highest of the values that are not wild. Wild ones would squeeze the rest into a dot.
+function tame(values) {
   const sorted = Float64Array.from(values).sort();
   const trim = Math.floor(sorted.length / 100);
   const [low, high] = [sorted[trim], sorted.at(-1 - trim)];
-  const tame = high > low ? sorted.filter((value) => Math.max(low - value, value - high) <= 2 * (high - low)) : sorted;
-  const margin = Math.max((tame.at(-1) - tame[0]) * 0.06, Math.abs(low) * 1e-13) || 1;
-  return [tame[0] - margin, tame.at(-1) + margin];
+  const kept = high > low ? sorted.filter((value) => Math.max(low - value, value - high) <= 2 * (high - low)) : sorted;
+  return kept.length ? [kept[0], kept.at(-1)] : [];
+}
+
+// The frame holds the tame points, and the centres however far they are: other peers' points may lie there.
+function extent(values, centers, isMean) {
+  const ends = tame(values);
+  const dragged = (center) => isMean && Math.abs(center - ends[0]) > DRAGGED * (ends[1] - ends[0] || Infinity);
+  const held = [...ends, ...centers.filter((center) => !dragged(center))];
+  const [low, high] = [Math.min(...held), Math.max(...held)];
+  const margin = Math.max((high - low) * 0.07, Math.abs(low) * 1e-13) || 1;
+  return [low - margin, high + margin];
 }
 
 // An extent holds still until the data has left it, or has shrunk well inside it.
@@ -29,23 +40,23 @@ let frame = [];
 export function drawScatter({ status, plot, microclusters }, titles, groups) {
   const chart = $("scatter");
   const flat = status.fields.length === 1;
-  if (!plot.points.length) {
-    const loading = plot.weights && microclusters === "loading";
-    nothing(chart, loading ? "Compiling the micro-cluster kernels…" : "This peer holds no points");
-    const doors = [status.addresses.ingest, "POST /points"].filter(Boolean);
-    return fill(
-      $("scatter-note"),
-      loading ? "Points wait for them in a queue." : `Send some to ${doors.join(" or ")}.`,
-    );
+  const centroids = status.kmeans?.centroids ?? (status.mean.center ? [{ center: status.mean.center, share: 1 }] : []);
+  const loading = plot.weights && microclusters === "loading";
+  const doors = [status.addresses.ingest, "POST /points"].filter(Boolean);
+  const why = loading ? "Points wait for the micro-cluster kernels to compile." : `This peer holds no points. Send some to ${doors.join(" or ")}.`;
+  if (!plot.points.length && !centroids.length) {
+    fill($("scatter-note"), why);
+    return nothing(chart, "Nothing to draw yet");
   }
 
   // With one field there is no second axis, and the golden ratio spreads the points evenly over the height.
   const points = flat ? plot.points.map(([x], at) => [x, (at * 0.618034) % 1]) : plot.points;
   const place = ({ center }) =>
     plot.axes.map((axis, at) => (flat && at ? 0.5 : axis.reduce((sum, weight, i) => sum + weight * center[i], 0)));
-  const centroids = status.kmeans?.centroids ?? (status.mean.center ? [{ center: status.mean.center }] : []);
-  const everything = [...points, ...[...centroids, ...groups].map(place)];
-  frame = [0, 1].map((axis) => steady(frame[axis], extent(everything.map((point) => point[axis]))));
+  const major = (clusters) => clusters.filter(({ share }) => share >= MINOR_SHARE / clusters.length);
+  const centers = [...major(centroids), ...major(groups)].map(place);
+  const along = (rows, axis) => rows.map((row) => row[axis]);
+  frame = [0, 1].map((axis) => steady(frame[axis], extent(along(points, axis), along(centers, axis), !status.kmeans)));
 
   const { width, height } = chart.getBoundingClientRect();
   const up = flat ? [] : ticks(frame[1], height / 55, number);
@@ -65,9 +76,9 @@ export function drawScatter({ status, plot, microclusters }, titles, groups) {
   };
   const cloud = ([colour, rows]) =>
     svg("path", { class: `points ${colour}`, d: rows.map((row) => `M${at(points[row])}h0`).join("") });
-  const marker = (kind, shape, label, cluster) =>
+  const marker = (kind, shape, label, cluster, rise = 0) =>
     inside(place(cluster)) &&
-    svg("g", { class: kind, transform: `translate(${at(place(cluster))})` }, shape, text(0, 0, "middle", label));
+    svg("g", { class: kind, transform: `translate(${at(place(cluster))})` }, shape, text(0, -rise, "middle", label));
 
   fill(
     chart,
@@ -75,16 +86,19 @@ export function drawScatter({ status, plot, microclusters }, titles, groups) {
     text((left + box.right) / 2, height - 7, "middle", titles[0]),
     !flat && text(-box.bottom / 2, 7, "middle", titles[1], { transform: "rotate(-90)" }),
     svg("g", {}, plot.weights ? shown.map(micro) : [...Map.groupBy(shown, (row) => hue(plot.ids?.[row]))].map(cloud)),
+    groups.map((each) => marker("group", svg("path", { d: "M0-19 19 0 0 19-19 0z" }), each.id, each, 26)),
     centroids.map((each) => marker(`centroid all ${hue(each.id)}`, svg("circle", { r: 10 }), each.id ?? "μ", each)),
-    groups.map((each) => marker("group", svg("path", { d: "M0-12 12 0 0 12-12 0z" }), each.id, each)),
   );
 
   const hidden = points.length - shown.length;
+  const beyond = [...centroids, ...groups].filter((each) => !inside(place(each))).length;
+  const drawn = plot.weights
+    ? `${plural(points.length, "micro-cluster")}, sized by weight.`
+    : `${count(points.length)} of ${plural(status.window.points, "point")} in the window.`;
   const notes = [
-    plot.weights
-      ? `${plural(points.length, "micro-cluster")}, sized by weight.`
-      : `${count(points.length)} of ${plural(status.window.points, "point")} in the window.`,
+    points.length ? drawn : why,
     hidden && `Far outside the frame: ${count(hidden)}.`,
+    beyond && `Centres far outside the frame: ${count(beyond)}.`,
     centroids.map(place).some(inside) &&
       (status.kmeans ? "Rings are the whole network's centroids." : "μ is the whole network's mean."),
     groups.length && "Diamonds are the clusters that you asked for.",

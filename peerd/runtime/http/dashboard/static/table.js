@@ -4,18 +4,18 @@ import { bar, html, hue } from "./dom.js";
 import { count, number } from "./format.js";
 
 const COLUMNS = 16;
+const MOVED_COLUMNS = 3;
 
-// Every field or, of very many, those along which the clusters lie furthest apart.
-export function columns({ fields, scale }, clusters) {
+// Every field or, of very many, those along which the clusters lie furthest apart and those that have moved most.
+export function columns({ status: { fields, scale }, moved }, clusters) {
   const reach = fields.map((_, at) => {
     const values = clusters.map(({ center }) => center[at] / scale[at]);
     return Math.max(...values) - Math.min(...values);
   });
-  const chosen = [...fields.keys()]
-    .sort((a, b) => reach[b] - reach[a])
-    .slice(0, COLUMNS)
-    .sort((a, b) => a - b);
-  const which = clusters.length > 1 ? "that differ most" : "that come first";
+  const apart = [...fields.keys()].sort((a, b) => reach[b] - reach[a]);
+  const leading = clusters.length > 1 ? [...moved.slice(0, MOVED_COLUMNS), ...apart] : moved;
+  const chosen = fields.length > COLUMNS ? [...new Set(leading)].slice(0, COLUMNS) : [...fields.keys()];
+  const which = clusters.length > 1 ? "that have moved most, then that differ most" : "that have moved most";
   return { chosen, note: fields.length > COLUMNS ? `The ${COLUMNS} of ${count(fields.length)} fields ${which}.` : "" };
 }
 

@@ -1,0 +1,77 @@
+// The answer that the page opens on: whether the data is steady, and if not, where it has changed.
+
+import { $, fill, html } from "./dom.js";
+import { clock, count, duration, number, percent, plural, signed } from "./format.js";
+
+const NAMED = 3;
+const GONE_MS = 3_600_000; // A peer that left longer ago was probably meant to.
+const SHARE_STEP = 0.01;
+const TROUBLES = { unusual: "is unusual", rejecting: "has its records rejected", silent: "is silent", gone: "is gone" };
+
+export const siteName = ({ peer, label }) => (label === null ? peer : `${label} at ${peer}`);
+
+function ofDrift({ drift }) {
+  if (!drift) {
+    const detail = "Make one while the data is as it should be, and this page will say when it drifts, and where.";
+    return { tone: "", title: "No baseline yet", detail, calm: true };
+  }
+  const { drifting, since, score, limit, age_seconds: age, baseline } = drift;
+  const against = `the baseline of ${clock(baseline.made_at)}`;
+  if (drifting === null) {
+    const detail = `There are too few points, or too few peers, to hold against ${against}.`;
+    return { tone: "warn", title: "Drift cannot be judged", detail, calm: true };
+  }
+  const measured = `Score ${number(score)}, limit ${number(limit)}, measured ${duration(age)} ago against ${against}.`;
+  if (!drifting) return { tone: "good", title: `Steady since ${clock(since)}`, detail: measured, calm: true };
+
+  const fields = drift.fields.filter((field, at) => !at || field.score > limit).slice(0, NAMED);
+  const clusters = drift.clusters
+    .filter(({ share, baseline_share: before }) => Math.abs(share - before) >= SHARE_STEP)
+    .slice(0, NAMED)
+    .map(({ id, share, baseline_share: before }) => `${id} from ${percent(before)} to ${percent(share)}`);
+  const detail = [
+    `Changed most: ${fields.map(({ name }) => name).join(", ")}.`,
+    clusters.length && `Clusters' shares: ${clusters.join(", ")}.`,
+    drift.novel_share >= 2 * SHARE_STEP && `${percent(drift.novel_share)} of the points are novel.`,
+    measured,
+  ];
+  return { tone: "bad", title: `Drifting since ${clock(since)}`, detail: detail.filter(Boolean).join(" ") };
+}
+
+function ofThreshold({ status: { threshold } }) {
+  if (!threshold?.exceeded) return null;
+  const now = threshold.distance === null ? "" : ` It is now about ${number(threshold.distance)} away.`;
+  const detail = `Since ${clock(threshold.since)} the mean has been over ${threshold.threshold} from the reference.${now}`;
+  return { tone: "bad", title: "Threshold exceeded", detail };
+}
+
+function ofSites({ troubles, troubled }) {
+  if (!troubled) return null;
+  const sentence = (site) => {
+    const fault = site.field === null ? "" : `: ${site.field}${site.by === null ? "" : ` was off by ${signed(site.by)}`}`;
+    return `${siteName(site)} ${TROUBLES[site.state]}, since ${clock(site.since)}${fault}.`;
+  };
+  const more = troubled > NAMED ? ` And ${count(troubled - NAMED)} more.` : "";
+  const title = troubled > 1 ? `${count(troubled)} sites need a look` : `Site ${siteName(troubles[0])} ${TROUBLES[troubles[0].state]}`;
+  return { tone: "warn", title, detail: troubles.slice(0, NAMED).map(sentence).join(" ") + more };
+}
+
+function ofPeers({ departures, now }) {
+  const gone = departures.filter(({ since }) => Date.parse(now) - Date.parse(since) < GONE_MS);
+  if (!gone.length) return null;
+  const detail = gone.slice(-NAMED).map(({ peer, since }) => `${peer} left the tree at ${clock(since)}.`);
+  return { tone: "warn", title: `${plural(gone.length, "peer")} gone`, detail: detail.join(" ") };
+}
+
+export function drawVerdict(state) {
+  const findings = [ofDrift, ofThreshold, ofSites, ofPeers].map((find) => find(state)).filter(Boolean);
+  const troubles = findings.filter(({ calm }) => !calm);
+  const leading = troubles.length ? troubles : findings;
+  const headline = leading.map(({ title }) => title).join(" · ");
+  document.title = `${headline} · ${state.status.name} · peerd`;
+  $("verdict").className = leading[0].tone;
+  fill($("headline"), headline);
+  fill($("findings"), [...new Set([...leading, ...findings])].map(({ detail }) => html("p", {}, detail)));
+  $("baseline").classList.toggle("quiet", Boolean(state.drift));
+  fill($("baseline"), state.drift ? "Make a new baseline" : "Make a baseline");
+}
