@@ -65,13 +65,13 @@ def test_a_gateway_that_stops_has_silent_rooms():
     assert len(net.states()) == 30
 
 
-def test_with_no_baseline_a_site_is_held_against_the_others_and_no_event_is_raised():
+def test_with_no_baseline_a_site_is_held_against_the_others_and_only_rejections_raise_events():
     net = Building(baseline=False)
     net.play(1.2, warm="2-9", broken="0-1")
     first, second, third = net.sites(3)
     assert (first["label"], first["fields"][0]) == ("2-9", {"name": "x1", "by": pytest.approx(6, abs=0.3)})
     assert (second["label"], second["state"], third["state"]) == ("0-1", "rejecting", "usual")
-    assert net.states() == []
+    assert net.states() == [("0-1", "rejecting")]
 
 
 def test_among_wide_points_the_novel_examples_are_those_of_the_drift():

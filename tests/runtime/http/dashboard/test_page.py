@@ -117,6 +117,70 @@ async def test_the_history_is_there_on_opening_behind_a_token(start, visit, brow
     for page in (asked, await visit(peer, login="anyone:a-long-enough-token@")):
         await expect(page.locator("#misfit .rebuild")).to_have_count(peer.status()["kmeans"]["version"])
         await expect(page.locator("#misfit .line")).to_be_attached()
+        await expect(page.locator("#reasons")).to_contain_text("request (someone asked)")
+    refused = await stranger.request.get(asked.url, headers={"Accept": "text/html"})
+    assert refused.status == 401 and "with the token as the password" in await refused.text()
+
+    await peer.close()
+    (tmp_path / "token").write_text("another-token\n")
+    await start(token_file=tmp_path / "token", http=asked.url.split("/")[2])
+    await expect(asked.locator("#offline")).to_contain_text("token as the password")
+
+
+async def test_the_headline_follows_the_data_at_a_peer_that_has_none(start, visit):
+    rng, sites = np.random.default_rng(0), [(18, 40), (24, 55), (30, 70)]
+    hub = await start(name="hub", window=900, bounds="y=0:100", threshold=20, reference=[24, 55])
+    page = await visit(await start(name="office", join=hub.addresses["listen"]))
+    headline = page.locator("#headline")
+
+    def send(warmer=0):
+        points = np.tile(sites, (300, 1)) + rng.normal(0, 0.3, (900, 2))
+        points[::3, 0] += warmer
+        hub.add(points, [MARKUP, "b", "c"] * 300)
+
+    send()
+    await expect(headline).to_have_text("No baseline yet")
+    await expect(page.locator("#scatter .centroid")).to_have_count(3)
+    hub.add([[24, 140]] * 40, "b")
+    await expect(headline).to_have_text("Site b at hub is sending bad records")
+    send()
+    await expect(headline).to_have_text("No baseline yet")
+    await page.click("#baseline")
+    await expect(headline).to_contain_text("Steady since")
+    send(warmer=90)
+    for words in ("Drifting since", "Threshold exceeded", f"Site {MARKUP} at hub is unusual"):
+        await expect(headline).to_contain_text(words)
+    await expect(page.locator("#findings")).to_contain_text("Changed most: x.")
+    await page.click("#measure")
+    await expect(page.locator("#sites tbody tr").first).to_contain_text(re.compile(r"x \+(89|90)\."))
+    await expect(page.locator("#sites")).to_contain_text("40 × y is out of bounds")
+    await expect(page.locator("#shares .line")).to_have_count(3)
+    await expect(page.locator("#score .line")).to_have_attribute("d", re.compile("L"))
+    assert await page.locator("main img").count() == 0
+
+
+async def test_the_plot_has_other_peers_centroids_and_leaves_out_wild_points(start, visit):
+    rng, hub = np.random.default_rng(0), await start()
+    others = [await start(join=hub.addresses["listen"]) for _ in range(2)]
+    for peer, center in zip([hub, *others], [(18, 40), (24, 55), (30, 70)], strict=True):
+        peer.add([*rng.normal(center, 0.3, (500, 2)), [1e9, 0]])
+    await until(lambda: hub.status()["peers"] == 3)
+    await hub.rebuild()
+    page = await visit(hub)
+    await expect(page.locator("#scatter .centroid")).to_have_count(3)
+    await expect(page.locator("#scatter-note")).to_contain_text("Far outside the frame: 1.")
+    others[0].add(rng.normal((24, 55), 0.3, (1499, 2)))
+    hub.add(rng.normal((18, 40), 0.3, (1499, 2)))
+    await expect(page.locator("#tree .muted", has_text="2,000 points")).to_have_count(2, timeout=20_000)
+
+
+async def test_of_many_fields_the_table_opens_on_the_one_that_moved(start, visit):
+    peer, points = await start(dim=384, k=0, window=300), np.random.default_rng(0).normal(size=(300, 384))
+    for _ in range(2):
+        peer.add(points)
+        await peer.rebuild()
+        points[:, 200] += 9
+    await expect((await visit(peer)).locator("#centroids thead th").nth(2)).to_have_text("x200")
 
 
 async def test_names_stay_text_on_a_dark_phone(start, visit):
@@ -162,6 +226,8 @@ async def test_embeddings_are_projected_or_shown_by_field(start, visit):
     await page.select_option("#x", label="x1535")
     await page.select_option("#y", label="x7")
     await expect(page.locator("#scatter")).to_contain_text("x1535x7")
+    await page.reload()
+    await expect(page.locator("#scatter")).to_contain_text("x1535x7")
 
 
 async def test_microclusters_and_clusters_of_the_network(start, visit):
@@ -170,11 +236,13 @@ async def test_microclusters_and_clusters_of_the_network(start, visit):
     await page.select_option("#layer", "microclusters")
     await expect(page.locator("#scatter .micro").first).to_be_visible()
     await page.fill("[name=k]", "2")
-    await page.fill("[name=horizon]", "1h")
+    await page.fill("[name=horizon]", "60 min")
     await page.click("#ask button")
     await expect(page.locator("#clusters-note")).to_contain_text(re.compile("1 of 1 peer took part .* 2,100 points"))
     await expect(page.locator("#clusters tbody tr")).to_have_count(2)
     await expect(page.locator("#scatter .group")).to_have_count(2)
+    await page.click("#clear")
+    await expect(page.locator("#scatter .group, #clusters tr")).to_have_count(0)
     await page.fill("[name=horizon]", "soon")
     await page.click("#ask button")
     await expect(page.locator("#clusters-note")).to_contain_text("not a duration")

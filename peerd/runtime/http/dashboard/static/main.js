@@ -60,7 +60,8 @@ function refreshOthers(forced) {
   // A tree whose own counts have just changed is asked again, until they hold still.
   const held = [window.points, mean.points, tree.reduce((sum, { points }) => sum + points, 0)].map(roughly);
   refreshTree([name, peers, root, parent, children, held]);
-  refreshSites([name, peers, held, mean.version, drift?.since, drift?.baseline, troubles, departures], forced === "sites");
+  const news = [mean.version, drift?.since, drift?.score, troubles, departures];
+  refreshSites([name, peers, held, news], forced === "sites");
   refreshScores([$("period").value, drift?.score, status.kmeans?.version, scores.length], forced === "period");
 }
 

@@ -37,7 +37,7 @@ export function drawMisfit({ status, history }, monitor, period) {
   // A misfit holds until the next one.
   const steps = misfits.map(([age, misfit], at) => `${at ? "H" : "M"}${x(age)}${at ? "V" : " "}${y(misfit)}`);
   const line = `${steps.join("")}H${box.right}`;
-  // A model can be due for reasons that the line does not show, so the marks stand above the chart and have no height.
+  // A model can be due for reasons that the line does not show, so the marks stand above the chart.
   const mark = ([age, version, reason]) =>
     svg(
       "g",
@@ -61,7 +61,8 @@ export function drawMisfit({ status, history }, monitor, period) {
   const epsilon = `ε, the error that the model is allowed: ${number(status[monitor].epsilon)} in scaled units`;
   fill($("misfit-note"), `${whose}, against ${epsilon}.`);
   const why = [...Map.groupBy(rebuilds, ([, , reason]) => reason)].map(
-    ([reason, { length }]) => `${length} for ${reason} (${REASONS[reason]})`,
+    ([reason, { length }]) => `${length} × ${reason} (${REASONS[reason]})`,
   );
-  fill($("reasons"), `Dots: ${plural(rebuilds.length, "new model")} in ${duration(span)}${why.length ? ": " : ""}${why.join("; ")}.`);
+  const marks = `Dots mark ${plural(rebuilds.length, "new model")} in ${duration(span)}`;
+  fill($("reasons"), why.length ? `${marks}: ${why.join("; ")}.` : `${marks}.`);
 }

@@ -43,7 +43,9 @@ export function drawScatter({ status, plot, microclusters }, titles, groups) {
   const centroids = status.kmeans?.centroids ?? (status.mean.center ? [{ center: status.mean.center, share: 1 }] : []);
   const loading = plot.weights && microclusters === "loading";
   const doors = [status.addresses.ingest, "POST /points"].filter(Boolean);
-  const why = loading ? "Points wait for the micro-cluster kernels to compile." : `This peer holds no points. Send some to ${doors.join(" or ")}.`;
+  const why = loading
+    ? "Points wait for the micro-cluster kernels to compile."
+    : `This peer holds no points. Send some to ${doors.join(" or ")}.`;
   if (!plot.points.length && !centroids.length) {
     fill($("scatter-note"), why);
     return nothing(chart, "Nothing to draw yet");

@@ -1,4 +1,4 @@
-// The sites that stand out most. Their states are always current; other peers' figures are from the last time of asking.
+// The sites that stand out most. Their states are current, and other peers' figures as they were when last asked for.
 
 import { $, fill, html } from "./dom.js";
 import { clock, count, duration, number, signed } from "./format.js";
@@ -13,7 +13,7 @@ function ranked({ drift, own_sites: own, troubles }, asked) {
   // With no baseline a site is only held against the others, and healthy sites differ too.
   const calm = (site) => ({ ...site, state: !drift && site.state === "unusual" ? "stands out" : "usual" });
   const sites = new Map([...asked, ...own].map((site) => [identity(site), calm(site)]));
-  for (const trouble of troubles) sites.set(identity(trouble), { ...sites.get(identity(trouble)), ...trouble, trouble });
+  for (const site of troubles) sites.set(identity(site), { ...sites.get(identity(site)), ...site, trouble: true });
   const order = (a, b) => Boolean(b.trouble) - Boolean(a.trouble) || (b.score ?? 1) - (a.score ?? 1);
   return [...sites.values()].sort(order).slice(0, LISTED);
 }
@@ -21,21 +21,23 @@ function ranked({ drift, own_sites: own, troubles }, asked) {
 function rejections({ rejected, rejected_by_reason: reasons = {} }) {
   if (!rejected) return "";
   const lines = Object.entries(reasons).sort((a, b) => b[1] - a[1]);
-  return lines.length ? lines.map(([reason, times]) => html("div", {}, `${count(times)} × ${reason}`)) : count(rejected);
+  const line = ([reason, times]) => html("div", {}, `${count(times)} × ${reason}`);
+  return lines.length ? lines.map(line) : count(rejected);
 }
 
 function row(site) {
   const [furthest] = site.fields ?? [];
+  const place = site.label !== null && html("span", { class: "muted" }, ` at ${site.peer}`);
   const idle = site.idle_seconds >= IDLE_SECONDS ? `, idle ${duration(site.idle_seconds)}` : "";
   return html(
     "tr",
     {},
-    html("th", { scope: "row" }, html("bdi", {}, site.label ?? site.peer), site.label !== null && html("span", { class: "muted" }, ` at ${site.peer}`)),
+    html("th", { scope: "row" }, html("bdi", {}, site.label ?? site.peer), place),
     html("td", {}, html("span", { class: `tag ${TONES[site.state] ?? "warn"}` }, site.state)),
     html("td", {}, site.points ? number(site.score, site.score < 10 ? 0.01 : 1) : ""),
     html("td", { class: "words" }, furthest && `${furthest.name} ${signed(furthest.by)}`),
     html("td", { class: "muted" }, "points" in site && count(site.points) + idle),
-    html("td", { class: "words" }, rejections(site)),
+    html("td", { class: "words wrapped" }, rejections(site)),
   );
 }
 
@@ -45,6 +47,6 @@ export function drawSites(state, asked) {
   const heads = ["Site", "State", "Score", "Furthest off", "Points", "Rejected"].map(head);
   const table = html("table", {}, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, sites.map(row)));
   fill($("sites"), sites.length ? table : html("p", { class: "empty" }, "No site has sent points yet"));
-  const against = state.drift ? "At a score of 1 a site is unusual." : "With no baseline, each is held against the others.";
+  const against = state.drift ? "A score of 1 is unusual." : "With no baseline, each is held against the others.";
   fill($("sites-note"), `${against} ${asked.error ?? (asked.at ? `Measured at ${clock(asked.at)}.` : "")}`);
 }

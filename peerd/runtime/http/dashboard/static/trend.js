@@ -7,9 +7,9 @@ import { number, percent } from "./format.js";
 const LEAST_SPAN = 60;
 const LABEL_HEIGHT = 11;
 
-// Each of `lines` is a class, a function that gives an entry's value, and perhaps a label. A value holds until the next.
+// Each of `lines` is a class, a function that gives an entry's value, and a label. A value holds until the next.
 function plot(chart, entries, span, name, lines) {
-  const highest = Math.max(...lines.flatMap(([, value]) => entries.map((entry) => value(entry) ?? 0)));
+  const highest = Math.max(...lines.map(([, value]) => Math.max(...entries.map((entry) => value(entry) ?? 0))));
   const { width, height } = chart.getBoundingClientRect();
   const box = { left: 50, right: width - 34, top: 8, bottom: height - 20 };
   const range = [0, 1.1 * highest || 1];
@@ -42,8 +42,9 @@ export const clustersIn = (scores) => [...new Set(scores.flatMap(({ shares }) =>
 
 export function drawTrend({ now, drift }, scores, period) {
   const known = scores.filter(({ score, shares }) => score !== null || Object.keys(shares).length);
-  const entries = scores.map((entry) => ({ ...entry, age: Math.max(Date.parse(now) - Date.parse(entry.time), 0) / 1000 }));
-  const span = Math.min(period, Math.max(LEAST_SPAN, entries[scores.indexOf(known[0])]?.age ?? 0));
+  const age = ({ time }) => Math.max(Date.parse(now) - Date.parse(time), 0) / 1000;
+  const entries = scores.map((entry) => ({ ...entry, age: age(entry) }));
+  const span = Math.min(period, Math.max(LEAST_SPAN, known.length && age(known[0])));
   const score = [
     ["line", (entry) => entry.score, "score"],
     ["limit", (entry) => entry.limit, "limit"],
@@ -52,7 +53,7 @@ export function drawTrend({ now, drift }, scores, period) {
 
   if (known.some((entry) => entry.score !== null)) plot($("score"), entries, span, number, score);
   else nothing($("score"), drift ? "No score yet" : "The score needs a baseline");
-  if (shares.length) plot($("shares"), entries, span, (value) => percent(value), shares);
+  if (shares.length) plot($("shares"), entries, span, percent, shares);
   else nothing($("shares"), "No clusters");
   fill($("trend-note"), `Below: each cluster's share, ${drift ? "by the baseline's clusters" : "by the live model"}.`);
 }

@@ -1,14 +1,14 @@
 // The answer that the page opens on: whether the data is steady, and if not, where it has changed.
 
 import { $, fill, html } from "./dom.js";
-import { clock, count, duration, number, percent, plural, signed } from "./format.js";
+import { clock, count, duration, number, percent, plural } from "./format.js";
 
 const NAMED = 3;
 const GONE_MS = 3_600_000; // A peer that left longer ago was probably meant to.
 const SHARE_STEP = 0.01;
-const TROUBLES = { unusual: "is unusual", rejecting: "has its records rejected", silent: "is silent", gone: "is gone" };
+const TROUBLES = { unusual: "unusual", rejecting: "sending bad records", silent: "silent", gone: "gone" };
 
-export const siteName = ({ peer, label }) => (label === null ? peer : `${label} at ${peer}`);
+const siteName = ({ peer, label }) => (label === null ? peer : `${label} at ${peer}`);
 
 function ofDrift({ drift }) {
   if (!drift) {
@@ -21,17 +21,18 @@ function ofDrift({ drift }) {
     const detail = `There are too few points, or too few peers, to hold against ${against}.`;
     return { tone: "warn", title: "Drift cannot be judged", detail, calm: true };
   }
-  const measured = `Score ${number(score)}, limit ${number(limit)}, measured ${duration(age)} ago against ${against}.`;
+  const figures = `Score ${number(score)}, limit ${number(limit)}`;
+  const measured = `${figures}, measured ${duration(age)} ago against ${against}.`;
   if (!drifting) return { tone: "good", title: `Steady since ${clock(since)}`, detail: measured, calm: true };
 
   const fields = drift.fields.filter((field, at) => !at || field.score > limit).slice(0, NAMED);
   const clusters = drift.clusters
     .filter(({ share, baseline_share: before }) => Math.abs(share - before) >= SHARE_STEP)
     .slice(0, NAMED)
-    .map(({ id, share, baseline_share: before }) => `${id} from ${percent(before)} to ${percent(share)}`);
+    .map(({ id, share, baseline_share: before }) => `cluster ${id} from ${percent(before)} to ${percent(share)}`);
   const detail = [
     `Changed most: ${fields.map(({ name }) => name).join(", ")}.`,
-    clusters.length && `Clusters' shares: ${clusters.join(", ")}.`,
+    clusters.length && `Shares: ${clusters.join(", ")}.`,
     drift.novel_share >= 2 * SHARE_STEP && `${percent(drift.novel_share)} of the points are novel.`,
     measured,
   ];
@@ -47,12 +48,11 @@ function ofThreshold({ status: { threshold } }) {
 
 function ofSites({ troubles, troubled }) {
   if (!troubled) return null;
-  const sentence = (site) => {
-    const fault = site.field === null ? "" : `: ${site.field}${site.by === null ? "" : ` was off by ${signed(site.by)}`}`;
-    return `${siteName(site)} ${TROUBLES[site.state]}, since ${clock(site.since)}${fault}.`;
-  };
+  const verdict = (site, verb) => `Site ${siteName(site)} ${verb} ${TROUBLES[site.state]}`;
+  const fault = ({ field }) => (field === null ? "" : ` in ${field}`);
+  const sentence = (site) => `${verdict(site, "has been")}${fault(site)} since ${clock(site.since)}.`;
   const more = troubled > NAMED ? ` And ${count(troubled - NAMED)} more.` : "";
-  const title = troubled > 1 ? `${count(troubled)} sites need a look` : `Site ${siteName(troubles[0])} ${TROUBLES[troubles[0].state]}`;
+  const title = troubled > 1 ? `${count(troubled)} sites need a look` : verdict(troubles[0], "is");
   return { tone: "warn", title, detail: troubles.slice(0, NAMED).map(sentence).join(" ") + more };
 }
 
@@ -71,7 +71,8 @@ export function drawVerdict(state) {
   document.title = `${headline} · ${state.status.name} · peerd`;
   $("verdict").className = leading[0].tone;
   fill($("headline"), headline);
-  fill($("findings"), [...new Set([...leading, ...findings])].map(({ detail }) => html("p", {}, detail)));
+  const details = [...new Set([...leading, ...findings])].map(({ detail }) => html("p", {}, detail));
+  fill($("findings"), details);
   $("baseline").classList.toggle("quiet", Boolean(state.drift));
   fill($("baseline"), state.drift ? "Make a new baseline" : "Make a baseline");
 }
