@@ -29,8 +29,11 @@ class Change(NamedTuple):
 
 
 def key(cluster: str, changes: Iterable[Change]) -> str:
-    """Made only of what all peers know alike, so that two senders give one notice the same key."""
-    parts = sorted(repr((each.posting.subject, each.posting.state, each.last and each.last.at)) for each in changes)
+    """Made only of what all peers know alike, so that two senders give one notice the same key.
+
+    The notice before it sets a spell apart from earlier ones. If none is remembered, the day on which it began does.
+    """
+    parts = sorted(repr((now.subject, now.state, last.at if last else now.since // 86400)) for now, last in changes)
     return hashlib.sha256(repr((cluster, parts)).encode()).hexdigest()[:20]
 
 

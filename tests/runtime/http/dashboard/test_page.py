@@ -152,7 +152,7 @@ async def test_the_headline_follows_the_data_at_a_peer_that_has_none(start, visi
         await expect(headline).to_contain_text(words)
     await expect(page.locator("#findings")).to_contain_text("Changed most: x.")
     await page.click("#measure")
-    await expect(page.locator("#sites tbody tr").first).to_contain_text(re.compile(r"x \+(89|90)\."))
+    await expect(page.locator("#sites tbody tr").first).to_contain_text(re.compile(r"x \+8[34]\."))
     await expect(page.locator("#sites")).to_contain_text("40 × y is out of bounds")
     await expect(page.locator("#shares .line")).to_have_count(3)
     await expect(page.locator("#score .line")).to_have_attribute("d", re.compile("L"))

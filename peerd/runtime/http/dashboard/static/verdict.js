@@ -42,7 +42,8 @@ function ofDrift({ drift }) {
 function ofThreshold({ status: { threshold } }) {
   if (!threshold?.exceeded) return null;
   const now = threshold.distance === null ? "" : ` It is now about ${number(threshold.distance)} away.`;
-  const detail = `Since ${clock(threshold.since)} the mean has been over ${threshold.threshold} from the reference.${now}`;
+  const far = `the mean has been over ${threshold.threshold} from the reference`;
+  const detail = `Since ${clock(threshold.since)} ${far}.${now}`;
   return { tone: "bad", title: "Threshold exceeded", detail };
 }
 
