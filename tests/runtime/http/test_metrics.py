@@ -55,7 +55,7 @@ async def test_the_series_are_few_and_have_the_field_and_the_site_that_moved(emb
     await peer.set_baseline()
     points[1::50, 88] -= 70
     peer.add(points, labels)
-    await until(lambda: peer.own_sites(1)["sites"][0]["state"] == "unusual")
+    await until(lambda: [site["label"] for site in peer.own_sites(1)["sites"]] == ["room 1"])
     assert (await scrape(peer))["peerd_site_offset", "x88", "room 1"] == pytest.approx(-70, abs=2)
 
 

@@ -147,6 +147,7 @@ async def test_the_headline_follows_the_data_at_a_peer_that_has_none(start, visi
     await expect(headline).to_have_text("No baseline yet")
     await page.click("#baseline")
     await expect(headline).to_contain_text("Steady since")
+    await expect(page.locator("#score .line")).to_be_attached()
     send(warmer=90)
     for words in ("Drifting since", "Threshold exceeded", f"Site {MARKUP} at hub is unusual"):
         await expect(headline).to_contain_text(words)
