@@ -15,6 +15,7 @@ from peerd import Client
 from tests.fleet import Fleet
 
 ROUNDS, ROUND_SECONDS = 2, 8.0
+CASES = (5, 2000, 0), (5, 20_000, 16), (16, 200_000, 0), (384, 2000, 0), (384, 20_000, 0)
 
 
 def points(rng, count, dim):
@@ -45,6 +46,6 @@ def ingest(folder, dim, window, labels):
 
 if __name__ == "__main__":
     tables.table("Fields", "Window", "Labels", "Time for a point, with a baseline")
-    for case in ((5, 2000, 0), (5, 20_000, 16), (16, 200_000, 0), (384, 2000, 0), (384, 20_000, 0)):
+    for case in CASES:
         with tempfile.TemporaryDirectory() as folder:
             tables.row(*case, ingest(Path(folder), *case))

@@ -82,9 +82,8 @@ async def examples(service: Service, cluster: Cluster, n: int | None, model: str
     if cluster == "novel" and not live:
         await measure(service)
     found = await service.ask(ExamplesQuestion(None if cluster == "novel" else int(cluster), count, live))
-    return {
-        "examples": [{"peer": each.peer, "label": each.label, "distance": each.distance} for each in found.examples]
-    }
+    listed = sorted(found.examples, key=lambda each: each.distance, reverse=cluster == "novel")
+    return {"examples": [{"peer": each.peer, "label": each.label, "distance": each.distance} for each in listed]}
 
 
 def is_live(model: str) -> bool:

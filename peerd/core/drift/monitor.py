@@ -35,7 +35,7 @@ from peerd.numerics import Floats
 from peerd.wire.arrays import Array
 from peerd.wire.messages import MAX_PEERS, MonitorMessage, NeighbourMessage
 
-SUMMING_PER_SECOND = 1e8  # Arithmetic steps: a twentieth of a core, however fast a large window turns over.
+SUMMING_PER_SECOND = 5e7  # Arithmetic steps: a few hundredths of a core, however fast a large window turns over.
 # On a stream that never pauses, a change that chance can explain waits for this many turnovers and this many seconds.
 OVERDUE_WINDOWS, OVERDUE_SECONDS = 64, 600.0
 

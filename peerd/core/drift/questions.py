@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from peerd import limits
 from peerd.core.drift import orders
-from peerd.core.drift.baseline import Baseline
+from peerd.core.drift.baseline import RINGS, Baseline
 from peerd.core.drift.sites import AgainstOthers, Label, Labelled, Moments, Site, leading
 from peerd.core.drift.watch import SiteWatch
 from peerd.core.local import Local
@@ -196,7 +196,7 @@ class Example(Part, frozen=True):
     peer: Text
     label: Label | None
     distance: Length
-    favoured: bool  # It lies in the direction of a drift, and so comes before those that do not.
+    along: Length  # How far a novel point lies in the direction of a drift, if that is what picks it.
 
 
 class Examples(Result, frozen=True, tag=8):
@@ -228,18 +228,21 @@ class ExamplesQuestion(Question[Examples], frozen=True, tag=12):
 
         def run() -> Examples:
             nearest, distances = centroids.nearest(scaled(window.points, scale))
-            favoured = reading.follows(window.points) if reading and narrows else np.zeros(len(nearest), bool)
+            along = np.zeros(len(nearest))
+            if reading and narrows:
+                novel = reading.scorer.features.locate(window.points)[0] % RINGS == RINGS - 1
+                along[novel] = reading.along(window.points[novel]).clip(min=0)
             if self.cluster is None:
-                rows = np.lexsort((-distances, ~favoured))[: self.top]
+                rows = np.lexsort((-distances, -along))[: self.top]
             else:
                 rows = np.flatnonzero(np.array(ids)[nearest] == self.cluster)
                 rows = rows[distances[rows].argsort(kind="stable")[: self.top]]
-            columns = map(window.label, window.codes[rows]), distances[rows].tolist(), favoured[rows].tolist()
+            columns = map(window.label, window.codes[rows]), distances[rows].tolist(), along[rows].tolist()
             return Examples(tuple(Example(name, *each) for each in zip(*columns, strict=True)))
 
         local.context.compute(window.points.size * (len(ids) + 16), run, done, "search")
 
     def merge(self, local: Local, wave: int, answers: Answers[Examples], done: Callable[[Examples], None]) -> None:
         examples = [example for answer in answers.values() for example in answer.examples]
-        examples.sort(key=lambda example: (example.favoured, example.distance), reverse=self.cluster is None)
+        examples.sort(key=lambda example: (example.along, example.distance), reverse=self.cluster is None)
         done(Examples(tuple(examples[: self.top])))

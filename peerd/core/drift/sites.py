@@ -26,6 +26,7 @@ MIX_HEADROOM, LEAST_MIX_BAR = 3.0, 0.15  # A site is unusual at this many times 
 UNKNOWN_MIX_BAR = 2 / MIX_SHARE  # No site reaches it, so its mix of cells only ranks it.
 DEVIATIONS = 4.0  # Of sampling noise, which a site's score leaves out.
 TRIMMED = 0.02  # Of a site's values at each end, so that a spike is not taken for the field that is off.
+MEAN_POINTS = 4000  # These give a mean to a sixtieth of the field's spread.
 LEADING_FIELDS = 3
 
 State = Literal["unusual", "rejecting", "silent", "gone", "usual"]
@@ -136,7 +137,7 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, points: Rows) -> "Moments":
         values = trimmed(points)
-        return cls(len(values), values.mean(axis=0), values.var(axis=0))
+        return cls(len(points), values.mean(axis=0), values.var(axis=0))
 
     @classmethod
     def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
@@ -182,7 +183,9 @@ def mix(shares: Floats, expected: Floats, points: float) -> tuple[float, float]:
 
 
 def trimmed(points: Rows) -> Floats:
-    """Each field's values in order, with the most extreme drawn in."""
+    """Each field's values in order, with the most extreme drawn in. A large site's come from an even sample."""
+    if len(points) > MEAN_POINTS:
+        points = points[np.linspace(0, len(points) - 1, MEAN_POINTS).astype(int)]
     values, cut = np.sort(points, axis=0).astype(float, copy=False), int(TRIMMED * len(points))
     return values.clip(values[cut], values[-1 - cut])
 

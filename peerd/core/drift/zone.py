@@ -10,7 +10,6 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
 from peerd.core.drift.features import CLIP
 from peerd.core.drift.score import LEAST_POINTS, Scorer
@@ -19,7 +18,6 @@ from peerd.numerics import Floats, Rows
 MARGIN = 0.25  # Of the limit. The zone reaches this far past it, so that a score at the limit has room.
 CEILING = 1.5  # A drift that has grown to this many times its length is measured again, to keep its score current.
 GROWTH = 0.1  # The limit depends on the number of points, which may change by this share between measurements.
-FOLLOWING = 4.0  # Spreads along the way of a drift. Few usual points lie so far.
 CHANCE = 1e-3  # That sampling alone makes any peer's window look changed, at one look.
 
 
@@ -34,12 +32,13 @@ class Reading:
         self.score = float(self.scores.max()) if points >= LEAST_POINTS else None
         self.drifting = None if self.score is None else self.score > self.limit
 
-    def follows(self, points: Rows) -> NDArray[np.bool_]:
-        """Which wide points lie well along the way that the fields' means have moved."""
+    def along(self, points: Rows) -> Floats:
+        """How far each wide point lies along the way that the fields' means have moved."""
         features = self.scorer.features
-        way, usual = self.deviation[features.cells :], self.scorer.expected[features.cells :]
-        along: Floats = (((points - features.means) / features.spreads).clip(-CLIP, CLIP) - usual) @ way
-        return along >= FOLLOWING * math.sqrt(way @ way)
+        along: Floats = ((points - features.means) / features.spreads).clip(-CLIP, CLIP) @ self.deviation[
+            features.cells :
+        ]
+        return along
 
 
 class Zone:

@@ -79,7 +79,7 @@ def test_among_wide_points_the_novel_examples_are_those_of_the_drift():
     net.order(baseline_of([net.rng.normal(size=(5000, 100))]))
     for host, share in zip(net.hosts, (0, 0.3), strict=True):
         new = net.rng.random(2000) < share
-        points = net.rng.normal(size=(2000, 100)) * np.where(new, 0.5, 1)[:, None] + 0.9 * new[:, None]
+        points = net.rng.normal(size=(2000, 100)) * np.where(new, 0.9, 1)[:, None] + 0.9 * new[:, None]
         net.tell(host, inputs.Points(points, [f"{is_new}/{row}" for row, is_new in enumerate(new)]))
     assert net.measure()["drifting"]
     assert {each.label[:4] for each in net.ask(net.hosts[0], ExamplesQuestion(None, 10, False)).examples} == {"True"}
