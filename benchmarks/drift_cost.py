@@ -14,7 +14,7 @@ from benchmarks import tables
 from peerd import Client
 from tests.fleet import Fleet
 
-ROUNDS, ROUND_SECONDS = 2, 8.0
+ROUNDS, ROUND_SECONDS = 3, 4.0
 CASES = (5, 2000, 0), (5, 20_000, 16), (16, 200_000, 0), (384, 2000, 0), (384, 20_000, 0)
 
 
@@ -23,11 +23,11 @@ def points(rng, count, dim):
 
 
 def ingest(folder, dim, window, labels):
-    """Rounds with and without a baseline take turns, so that a busy machine slows both alike."""
+    """Rounds with and without a baseline take turns. There is no k-means, whose searches would swamp the difference."""
     rng, spent = np.random.default_rng(0), np.zeros((2, 2))
     batches = [points(rng, 500, dim) for _ in range(40)]
     names = [f"room-{row % labels}" for row in range(500)] if labels else None
-    with Fleet(folder, 1, dim=dim, window=window) as fleet:
+    with Fleet(folder, 1, dim=dim, window=window, k=0) as fleet:
         peer = fleet.start(0)
         client, process = Client(peer.ingest, peer.http), psutil.Process(peer.process.pid)
         for batch in batches:
