@@ -34,6 +34,6 @@ class Debounce:
         self.since = math.inf
 
     def note(self, holds: bool, now: float) -> float:
-        """Returns when the spell began, or infinity if there is none."""
+        """Returns since when the condition has held, or infinity if it does not hold."""
         self.since = min(self.since, now) if holds else math.inf
         return self.since

@@ -1,23 +1,32 @@
 """The heuristics that save traffic. None of them bears on the guarantee.
 
-Each earns its place by the traffic that `python -m benchmarks.heuristics` measures without it, and
-`tests/core/test_budget.py` fails if it is switched off. docs/traffic.md has the figures.
+Each comment ends with the factor by which the bytes on the wire grow without that heuristic: the geometric mean over the
+inputs of `python -m benchmarks.heuristics`, and the most on any one. `tests/core/test_budget.py` fails without any of them.
 """
 
+import math
+
+# The share of its points' weight that a peer passes up. It is the root's room to drift, and the rest is the peer's own.
+# A larger share means more reports and fewer nudges.
 RESERVE = 0.3
-RELAY = 0.0
+
+# The most nudges in a row, after which waves measure afresh what nudges only estimate.
 NUDGES = 32
+
+# How far a nudge may run ahead of a steady trend, as a share of the root's room.
 MODEL_LEAD = 0.8
+
+# A violation beyond 1 adds to a debt each bucket interval. It is reported when the debt reaches this, or after τ.
 DEBT = 1.0
-RIDE = 0.4
-REVIEW_CALM = 0.5
+
+# When a packet leaves anyway, another monitor's report or nudge goes with it if its violation is over this.
+RIDE = 0.7
+
+# The levels on each side of zero to which reports and nudges are rounded. Up to 7 take half a byte a value.
 LEVELS = 7
-OFF = {
-    "RELAY": 0.08,
-    "NUDGES": 0,
-    "MODEL_LEAD": 0.0,
-    "DEBT": 0.0,
-    "RIDE": float("inf"),
-    "LEVELS": 127,
-    "REVIEW_CALM": 0.0,
-}
+
+# A review waits until no model has come for this share of the window's turnover. Until then the data is still moving.
+REVIEW_CALM = 0.5
+
+# The value that switches each off.
+OFF = {"NUDGES": 0, "MODEL_LEAD": 0.0, "DEBT": 0.0, "RIDE": math.inf, "LEVELS": 127, "REVIEW_CALM": 0.0}

@@ -19,8 +19,8 @@ FAR = 1e3  # Centroids are far from the origin when their median's squared norm 
 # With fewer arithmetic steps or fewer points, the further NumPy calls that float32 needs cost more than they save.
 MANY_STEPS, MANY_POINTS = 1 << 17, 128
 # Of the squared norms, and times the root of the dimensions: several times what float32 does to a score.
-ROUNDING = 4 * float(np.finfo(np.float32).eps)
-REACH = (1e-24, 1e24)  # Of the centroids' largest squared norm. Beyond it, float32 underflows or overflows.
+SCORE_ERROR = 4 * float(np.finfo(np.float32).eps)
+FLOAT32_NORMS = (1e-24, 1e24)  # Of the centroids' largest squared norm. Beyond it, float32 underflows or overflows.
 
 
 class Labeller:
@@ -39,8 +39,12 @@ class Labeller:
         self._shifted = centers if self._origin is None else centers - median
         self._slopes = -2 * self._shifted.T
         self._bias = squared_norms(self._shifted)
-        self._reach = float(self._bias.max())
-        self._many = max(MANY_STEPS / (k * (dim + 16)), MANY_POINTS) if REACH[0] < self._reach < REACH[1] else math.inf
+        self._largest_norm = float(self._bias.max())
+        self._many = (
+            max(MANY_STEPS / (k * (dim + 16)), MANY_POINTS)
+            if FLOAT32_NORMS[0] < self._largest_norm < FLOAT32_NORMS[1]
+            else math.inf
+        )
 
     def label(self, points: Rows) -> Indices:
         if len(points) < self._many:
@@ -56,12 +60,12 @@ class Labeller:
     def _sift(self, points: Rows) -> tuple[Indices, Indices]:
         """Labels from float32, and the places of the points that had no clear winner."""
         slopes, bias, names = self._narrow
-        rounding = ROUNDING * math.sqrt(points.shape[1] + 4)
+        rounding = SCORE_ERROR * math.sqrt(points.shape[1] + 4)
         with np.errstate(over="ignore", invalid="ignore"):  # A score that overflows leaves its point with no winner.
             scores = slopes @ self._about_origin(points).astype(np.float32, copy=False).T
             scores += bias
             best = scores.min(axis=0)
-            winners = (scores <= best + rounding * (np.abs(best) + self._reach)).view(np.uint8)
+            winners = (scores <= best + rounding * (np.abs(best) + self._largest_norm)).view(np.uint8)
         # Where there is one winner, this sum is its label.
         labels: Indices = (winners * names).sum(axis=0, dtype=names.dtype).astype(np.intp)
         return labels, np.flatnonzero(winners.sum(axis=0, dtype=names.dtype) != 1)

@@ -27,7 +27,7 @@ from peerd.wire.messages import Reply, Request
 from tests.core.drift.support import wrong_flag
 from tests.faults.network import FaultyNetwork
 
-ROUNDING = 1.001  # The symmetric rule's reports are rounded to a ten-thousandth of ε.
+LEEWAY = 1.001  # The symmetric rule's reports are rounded to a ten-thousandth of ε.
 
 
 class Violation(Exception):
@@ -166,7 +166,7 @@ def _unfit(hosts: Sequence[Host], now: float) -> str | None:
             continue
         if first is None or (first.parameters.rule, first.parameters.fit) != (parameters.rule, parameters.fit):
             return f"there is no {name} model on the root's parameters"
-        if (off := misfit(first, points) / first.epsilon) > ROUNDING:
+        if (off := misfit(first, points) / first.epsilon) > LEEWAY:
             return f"the {name} model is {off:.3g} ε off"
         if (states := {getattr(view, name).state for view in views}) != {"fitting"}:
             return f"the {name} monitors are {sorted(states)}"
@@ -190,7 +190,7 @@ def misfit(model: Model, points: Floats) -> float:
     offsets, k = scaled(points, model.scale)[:, None] - model.centers, len(model.centers)
     squares = (offsets**2).sum(axis=2)
     nearest = np.where(np.sqrt(squares.min(axis=1)) > (model.reach or math.inf), k, squares.argmin(axis=1))
-    if np.mean(nearest == k) > OUTLIER_HEADROOM * model.parameters.outliers * ROUNDING:
+    if np.mean(nearest == k) > OUTLIER_HEADROOM * model.parameters.outliers * LEEWAY:
         return math.inf
     pulls = np.array([np.linalg.norm(offsets[nearest == j, j].sum(axis=0)) for j in range(k)])
     counts = np.bincount(nearest, minlength=k)[:k]

@@ -8,7 +8,7 @@ from peerd.model import Model
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, steps
 
-SEARCH_TRAVEL = 1.5  # Centroids that have travelled this many radii may have left a better optimum behind.
+SEARCH_TRAVEL = 1.2  # Centroids that have travelled this many radii may have left a better optimum behind.
 
 
 class DriftHistory:

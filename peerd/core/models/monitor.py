@@ -24,11 +24,12 @@ from peerd.core.monitors.monitor import Monitor
 from peerd.core.questions.waves import Waves
 from peerd.core.thresholding.ledger import Ledger
 from peerd.core.thresholding.rootward import Rootward
-from peerd.core.thresholding.rule import Rule, Subtree
+from peerd.core.thresholding.rule import Rule
 from peerd.core.thresholding.symmetric import Symmetric
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
 from peerd.model import Model, Parameters, to_supersede
+from peerd.numerics import Floats
 from peerd.numerics.assign import Centroids
 from peerd.numerics.statistics import ClusterSums
 from peerd.wire.messages import MonitorMessage
@@ -200,15 +201,15 @@ class ModelMonitor(Monitor):
         rule = self._rule(base, model)
         self._take(model, rule)
 
-        def start(child: Link | None) -> Subtree | None:
+        def start(child: Link | None) -> Floats | None:
             sums = wave and wave.through(child)
-            return Subtree(rule.zone.vectors(wave.table(sums, model.centers)), sums.peers) if wave and sums else None
+            return rule.zone.vectors(wave.table(sums, model.centers)) if wave and sums else None
 
         if self._position.parent:
             rule.open(self._ledgers[self._position.parent], start(None))
         for ledger in self._child_ledgers():
             subtree = start(ledger.link)
-            self._offer(ledger, subtree, message.wave if subtree else None, None)
+            self._offer(ledger, subtree, None if subtree is None else message.wave, None)
 
     def _rule(self, base: Model, model: Model) -> Rule:
         parameters, overall = base.parameters, base.parameters.fit == "overall"
@@ -235,7 +236,7 @@ class ModelMonitor(Monitor):
         if self._told != "fitting":
             self._tree.links.send(ledger.link, Verdict(self.number, self._told))
 
-    def _offer(self, ledger: Ledger, start: Subtree | None, wave: int | None, holders: int | None) -> None:
+    def _offer(self, ledger: Ledger, start: Floats | None, wave: int | None, holders: int | None) -> None:
         ledger.next_epoch()
         nudged = None if self.model is self.base else self.model
         self._tree.links.send(ledger.link, Install(self.number, self.base, wave, nudged, holders))

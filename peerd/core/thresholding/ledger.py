@@ -1,8 +1,8 @@
 """A link's ledger: the last weighted vectors sent and received.
 
-A weighted vector is a row of a sum of vectors, m, followed by its weight, w. The monitor's zone says what the rows
-are. "The average is in the ball" is ‖m‖ ≤ ε·w, which needs no division, refuses a negative weight,
-and lets w = 0 pass only with m = 0.
+A weighted vector is a row of a sum of vectors, m, followed by its weight, w. The monitor's safe zone says what the
+rows are. "The average is in the ball" is written ‖m‖ ≤ ε·w, which needs no division, refuses a negative weight, and
+lets w = 0 pass only with m = 0.
 
     knowledge = local + every link's received
     agreement = sent + received

@@ -16,7 +16,7 @@ import numpy as np
 from peerd.core import tuning
 from peerd.core.context import Context
 from peerd.core.thresholding.ledger import Ledger, applied, named
-from peerd.core.thresholding.rule import Rule, Subtree
+from peerd.core.thresholding.rule import Rule
 from peerd.core.thresholding.weights import WEIGHT, weighed
 from peerd.core.thresholding.zones import SafeZone
 from peerd.core.timers import Debounce
@@ -52,7 +52,7 @@ class Rootward(Rule):
         # would have an alert about a model that fits, and a rebuild without a warm start would only repeat it.
         self._cold = self._filling = False
 
-    def open(self, ledger: Ledger, start: Subtree | None) -> None:
+    def open(self, ledger: Ledger, start: Floats | None) -> None:
         super().open(ledger, start)
         if ledger.link is self._position.parent:
             self._excess, self._debt, self._before_surge = Debounce(), 0.0, None
@@ -105,15 +105,9 @@ class Rootward(Rule):
         if uplink and ripe and self._links.just_spoke(uplink.link) and self._may_send(uplink) <= self._context.now:
             self._report(uplink, False)
 
-    def _share(self, peers: int) -> float:
-        """The share of its points' weight that a subtree passes up. It is a little more than the reserve, so that the
-        peers between the subtree and the root have some room too.
-        """
-        return tuning.RESERVE + tuning.RELAY / math.sqrt(peers)
-
-    def _warm(self, subtree: Subtree) -> tuple[Floats, Floats]:
-        up = subtree.vectors.copy()
-        up[:, WEIGHT] *= self._share(subtree.peers)
+    def _warm(self, subtree: Floats) -> tuple[Floats, Floats]:
+        up = subtree.copy()
+        up[:, WEIGHT] *= tuning.RESERVE
         return up, np.zeros_like(up)
 
     def _ledgers_changed(self) -> None:
@@ -122,17 +116,11 @@ class Rootward(Rule):
 
     def _points(self) -> Floats:
         """Each row's points in this subtree, as far as reports tell."""
-        received = (
-            (self.ledgers[link].received, self._share(child.census.peers))
-            for link, child in self._position.children.items()
-            if link in self.ledgers
-        )
-        return self.zone.encoding.points(self.knowledge, received)
+        return self.zone.encoding.points(self.knowledge, self._received, tuning.RESERVE)
 
     def _fair(self) -> Floats:
         """All that this peer knows, with the weight that it should pass up."""
-        share = self._share(self._position.census.peers)
-        return weighed(self.knowledge, self.zone.encoding.portion(self.knowledge, self._points(), share))
+        return weighed(self.knowledge, self.zone.encoding.portion(self.knowledge, self._points(), tuning.RESERVE))
 
     def _weight_is_stale(self, uplink: Ledger) -> bool:
         weight = sum(self.knowledge[:, WEIGHT].tolist())

@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +14,6 @@ from peerd.core.tree.tree import Tree
 from peerd.errors import ProtocolError
 from peerd.numerics import Floats
 from peerd.wire.messages import Report, RuleMessage
-
-
-class Subtree(NamedTuple):
-    """The peers at and below the lower end of a link, as a wave counted them."""
-
-    vectors: Floats
-    peers: int
 
 
 class Rule(ABC):
@@ -37,9 +29,9 @@ class Rule(ABC):
         self.alerting = False
         self.stable = False  # The alert has lasted τ. At the root, that calls for a new model.
 
-    def open(self, ledger: Ledger, start: Subtree | None) -> None:
-        """Take up a link. Without a `start`, its ledger begins at zero."""
-        up, down = self._warm(start) if start else (np.zeros(self.zone.shape),) * 2
+    def open(self, ledger: Ledger, start: Floats | None) -> None:
+        """Take up a link. `start` has the vectors of the peers below it, from a wave. With none it begins at zero."""
+        up, down = self._warm(start) if start is not None else (np.zeros(self.zone.shape),) * 2
         ledger.sent, ledger.received = (up, down) if ledger.link is self._position.parent else (down, up)
         self.ledgers[ledger.link] = ledger
         self._ledgers_changed()
@@ -70,7 +62,7 @@ class Rule(ABC):
         """The length of the average that this peer holds against ε."""
 
     @abstractmethod
-    def _warm(self, subtree: Subtree) -> tuple[Floats, Floats]:
+    def _warm(self, subtree: Floats) -> tuple[Floats, Floats]:
         """The vectors that went up and came down a link, such that a model that fits begins in silence."""
 
     def _ledgers_changed(self) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from peerd.core.context import Context
 from peerd.core.thresholding.ledger import Ledger, applied, named
-from peerd.core.thresholding.rule import Rule, Subtree
+from peerd.core.thresholding.rule import Rule
 from peerd.core.thresholding.zones import SafeZone
 from peerd.core.timers import Debounce
 from peerd.core.tree.links import Link
@@ -64,7 +64,7 @@ class Symmetric(Rule):
         self._local: Floats | None = None
         self._ledgers_changed()
 
-    def open(self, ledger: Ledger, start: Subtree | None) -> None:
+    def open(self, ledger: Ledger, start: Floats | None) -> None:
         super().open(ledger, start)
         self._talks[ledger.link] = _Talk()
         if ledger.link is not self._position.parent and self._directions[:, 0].any():
@@ -140,8 +140,8 @@ class Symmetric(Rule):
                 due = now  # A new agreement can change which half-space is the first.
         return min(due, self._teach(floods))
 
-    def _warm(self, subtree: Subtree) -> tuple[Floats, Floats]:
-        up, down = subtree.vectors.copy(), -subtree.vectors
+    def _warm(self, subtree: Floats) -> tuple[Floats, Floats]:
+        up, down = subtree.copy(), -subtree
         up[:, -1] *= self._alpha
         down[:, -1] = 0
         return up, down

@@ -1,10 +1,9 @@
-"""The two ways in which a gauge's rows carry their weights, which are always the last column.
+"""The two encodings of weights, which are always the last column of a zone's rows.
 
-A report costs one weight a row if they are free, and one in all if they are tied.
+A report carries a weight for each row if they are free, and one number for all rows if they share a scale.
 """
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -19,11 +18,9 @@ WEIGHT = -1
 class FreeWeights:
     """Each row has a weight of its own. In a window's rows that is the number of points."""
 
-    def points(self, knowledge: Floats, received: Iterable[tuple[Floats, float]]) -> Floats:
-        """Each row's points. `received` has each child's rows, and the share of their points that they weigh."""
-        points = knowledge[:, WEIGHT].copy()
-        for vectors, share in received:
-            points += vectors[:, WEIGHT] * (1 / share - 1)
+    def points(self, knowledge: Floats, received: Floats, share: float) -> Floats:
+        """How many points each row stands for. What was `received` from the children weighs `share` a point."""
+        points: Floats = knowledge[:, WEIGHT] + received[:, WEIGHT] * (1 / share - 1)
         return points
 
     def portion(self, knowledge: Floats, points: Floats, share: float) -> Floats:
@@ -31,7 +28,7 @@ class FreeWeights:
         return np.minimum(points * share, knowledge[:, WEIGHT])
 
     def changed(self, steps: Array) -> Indices:
-        """Which rows a report needs, given the whole steps that it would add to each. Any may have a new weight."""
+        """Which rows a report needs, given the steps that it would add to each. Here any row may have a new weight."""
         return np.arange(len(steps))
 
     def carried(self, vectors: Floats, rows: Indices) -> Floats:
@@ -46,22 +43,22 @@ class FreeWeights:
 
 
 class SharedScale(FreeWeights):
-    """Every row weighs its count of points times one factor, the tie."""
+    """Every row weighs its count of points times one factor, which all rows share."""
 
-    def points(self, knowledge: Floats, received: Iterable[tuple[Floats, float]]) -> Floats:
+    def points(self, knowledge: Floats, received: Floats, share: float) -> Floats:
         return knowledge[:, COUNT]
 
     def portion(self, knowledge: Floats, points: Floats, share: float) -> Floats:
-        return points * min(share, _tie(knowledge))
+        return points * min(share, _weight_per_point(knowledge))
 
     def changed(self, steps: Array) -> Indices:
         return np.flatnonzero(steps.any(axis=1))
 
     def carried(self, vectors: Floats, rows: Indices) -> Floats:
-        return np.array([_tie(vectors)])
+        return np.array([_weight_per_point(vectors)])
 
     def apply(self, before: Floats, after: Floats, rows: Indices, carried: Array | None) -> None:
-        after[:, WEIGHT] = after[:, COUNT] * (_tie(before) if carried is None else _checked(carried, 1)[0])
+        after[:, WEIGHT] = after[:, COUNT] * (_weight_per_point(before) if carried is None else _checked(carried, 1)[0])
 
 
 def weighed(vectors: Floats, weights: Floats) -> Floats:
@@ -71,7 +68,7 @@ def weighed(vectors: Floats, weights: Floats) -> Floats:
     return result
 
 
-def _tie(vectors: Floats) -> float:
+def _weight_per_point(vectors: Floats) -> float:
     points, weight = map(math.fsum, vectors[:, COUNT:].T.tolist())
     # Rounded reports leave a residue of counts where there are no points.
     return weight / points if points >= 0.5 else 0.0
