@@ -75,3 +75,9 @@ def test_a_round_trip_of_four_seconds():
     site.run(1)
     site.await_model(600)
     assert not [event for host in site.hosts for event in losses(host)]
+
+
+def test_a_first_model_of_384_dimensions_crosses_64_kbit_in_half_a_minute():
+    site = slow(2, 64_000)
+    await_models(site, 30)
+    assert site.poor() is None
