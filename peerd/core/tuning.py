@@ -1,8 +1,8 @@
 """The heuristics that save traffic. None of them bears on the guarantee.
 
-Each saves at least 5% of the bytes on the wire on some real input, and `tests/core/test_budget.py` fails without it. Its
-comment ends with the factor by which the bytes grow without it in `python -m benchmarks.heuristics`: the geometric mean
-over all inputs, and the most on any one. They were measured with `RIDE` at 0.4 and a search after 1.5 radii.
+Each saves at least 5% of the bytes on the wire on some real input, and `tests/core/test_budget.py` fails without it.
+Its comment ends with the factor by which the bytes grow without it in `python -m benchmarks.heuristics`: the geometric
+mean over all inputs, and the most on any one. They were measured with `RIDE` at 0.4 and a search after 1.5 radii.
 """
 
 import math
