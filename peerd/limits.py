@@ -52,7 +52,7 @@ MAX_METRIC_CLUSTERS = 32
 MAX_METRIC_SITES = 10
 MAX_HISTORY_BYTES = 32 * MIB  # Of records in `state_dir`. An answer of /history may hold them all.
 MAX_HISTORY_BYTES_IN_MEMORY = 2 * MIB  # With no `state_dir`.
-MAX_UNSAVED_RECORDS = 4096  # While the disk is slow or full. Older ones are lost.
+MAX_UNSAVED_RECORDS = 4096  # While the disk is slow. Older ones are lost.
 
 # The dashboard
 MAX_HISTORY = 3600  # Misfits, and rebuilds, kept for each monitor: an hour at one a second.

@@ -58,7 +58,6 @@ from peerd.runtime.status import (
     Tree,
 )
 from peerd.runtime.storage.checkpoint import Checkpoints
-from peerd.runtime.storage.journal import Journal
 from peerd.runtime.threads import in_thread
 from peerd.runtime.tokens import read_token
 
@@ -272,9 +271,8 @@ class Peer:
             stack.callback(checkpoints.close)
         events, history = Events(settings.fields), History()
         stack.callback(events.close)
-        journal = Journal(config.state_dir if config.history else None, config.history or 0)
-        stack.callback(journal.close)
-        past = Past(journal, events)
+        past = Past(config.state_dir if config.history else None, config.history or 0, events)
+        stack.callback(past.close)
 
         def publish(event: Event) -> None:
             if notice := events.publish(event):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any, TypedDict
 
 import msgspec
@@ -22,13 +23,14 @@ from peerd.core.snapshot import Snapshot, timestamp
 from peerd.errors import ConfigError, PeerdError
 from peerd.runtime.driver import Driver
 from peerd.runtime.durations import seconds
-from peerd.runtime.events import Events, Notice
+from peerd.runtime.events import RECENT, Events, Notice
 from peerd.runtime.logs import log
 from peerd.runtime.storage.journal import Journal, Kind, Record
 from peerd.runtime.threads import in_thread
 
 STEP_SECONDS = 1.0
 EXPIRY_SECONDS = 3600.0  # An idle peer writes this seldom, to delete what has grown too old.
+RETRIED = 100  # Records kept after a failed write. They may hold whole models.
 SHARES = 10  # Clusters whose shares stand beside a score. The dashboard has as many colours.
 EARLIEST_UNIX_TIME = 1e9  # A smaller number is an age.
 
@@ -42,15 +44,28 @@ class PastAnswer(TypedDict):
 
 
 class Past:
-    def __init__(self, journal: Journal, events: Events) -> None:
-        self.failure: str | None = None
-        self._journal, self._events = journal, events
+    def __init__(self, directory: Path | None, kept_for: float, events: Events) -> None:
+        self._events = events
+        self._unusable: str | None = None
         self._waiting: deque[tuple[Kind, float, Callable[[], object]]] = deque(maxlen=limits.MAX_UNSAVED_RECORDS)
         self._writing = asyncio.Lock()
         self._score: dict[str, Any] | None = None
         self._written = -EXPIRY_SECONDS
-        recent = journal.read(("routine", "event"), last=events.recent.maxlen or 0)
-        events.resume(journal.last_id, map(msgspec.json.decode, recent))
+        try:
+            self._journal = self._resume(Journal(directory, kept_for))
+        except (PeerdError, msgspec.DecodeError) as error:
+            self._unusable = f"The history is kept only in memory: {error}"
+            log.error("the history is kept only in memory: %s", error)
+            self._journal = Journal(None, kept_for)
+        self.failure = self._unusable
+
+    def _resume(self, journal: Journal) -> Journal:
+        recent = journal.read(("routine", "event"), last=RECENT)
+        self._events.resume(journal.last_id, [msgspec.json.decode(body) for body in recent])
+        return journal
+
+    def close(self) -> None:
+        self._journal.close()
 
     def note(self, event: Event, notice: Notice) -> None:
         now = time.time()
@@ -74,14 +89,12 @@ class Past:
             records = (Record(kind, when, msgspec.json.encode(make()).decode()) for kind, when, make in waiting)
             try:
                 await in_thread(partial(self._journal.write, records, self._events.last_id, final))
-                self.failure = None
+                self.failure = self._unusable
             except PeerdError as error:
                 if self.failure is None:
                     log.error("%s", error)
                 self.failure = f"The history is not being saved: {error}"
-                waiting += self._waiting
-                self._waiting.clear()
-                self._waiting.extend(waiting)
+                self._waiting.extendleft(reversed(waiting[-RETRIED:]))
 
     async def since(self, since: Since) -> bytes:
         """The answer as JSON."""

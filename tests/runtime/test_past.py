@@ -49,3 +49,11 @@ async def test_with_no_state_dir_it_is_kept_in_memory_and_none_keeps_nothing(emb
         await peer.rebuild()
         assert {model["monitor"] for model in (await peer.history())["models"]} == monitors
     assert not list(tmp_path.glob("history*"))
+
+
+async def test_a_history_that_cannot_be_opened_does_not_stop_the_peer(embed, tmp_path):
+    (tmp_path / "history.sqlite").mkdir()
+    peer = await embed(state_dir=tmp_path)
+    peer.add([[1, 2]])
+    assert "only in memory" in (await peer.rebuild())["hints"][0]
+    assert (await peer.history())["models"]

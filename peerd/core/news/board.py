@@ -27,7 +27,7 @@ from peerd.errors import ProtocolError
 from peerd.numerics.sources import Report
 from peerd.wire.messages import NewsMessage
 
-REVIEW_SECONDS = 10.0  # A site that is long gone is forgotten with no event, so a peer looks again at what it posted.
+REVIEW_SECONDS = 10.0  # A site can be forgotten, or be heard of anew, with no event. So a peer looks again.
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,8 +126,10 @@ class Board:
 
     def poll(self) -> None:
         self._polled = now = self._context.now
-        self.own = self._own_postings()
-        self.due = min(self._roll.poll(), now + REVIEW_SECONDS if self.own else math.inf)
+        name, told = self._context.settings.name, self.channels.told.values()
+        doubted = [each.subject for each in told if each.subject.peer == name and each.state != "usual"]
+        self.own = self._own_postings(doubted)
+        self.due = min(self._roll.poll(), now + REVIEW_SECONDS if self.own or doubted else math.inf)
         self.channels.poll()
         sides = [(None, self._roll.postings), (None, self.own), *self._heard.items()]
         known: dict[Subject, tuple[Link | None, Posting]] = {}
@@ -151,18 +153,18 @@ class Board:
         self._rejections.judge()
         return self._rejections.sites.values()
 
-    def _own_postings(self) -> dict[Subject, Posting]:
-        """A site that is usual is posted only while people still believe otherwise."""
+    def _own_postings(self, doubted: list[Subject]) -> dict[Subject, Posting]:
+        """A site that is usual is posted only while it is `doubted`: people were last told that it is in trouble."""
         name, postings = self._context.settings.name, []
         sites = {Subject("site", name, site.label): site for site in self._sites()}
         for subject, site in sites.items():
             if site.state != "usual":
                 event = SiteChanged(site).describe(self._context.settings.fields)
                 postings.append(Posting(subject, site.state, self._context.wall, event["field"], event["by"]))
-        for told in self.channels.told.values():
-            subject, forgotten = told.subject, told.state == "gone" and told.subject.kind == "site"
-            is_usual = sites[subject].state == "usual" if subject in sites else not forgotten
-            if subject.peer == name and told.state != "usual" and is_usual:
+        for subject in doubted:
+            # Under a baseline, a label that is not listed has not been heard since a restart, or for very long.
+            unheard = subject.label is not None and drift_monitor(self._local).watch is not None
+            if sites[subject].state == "usual" if subject in sites else not unheard:
                 postings.append(Posting(subject, "usual", self._context.wall))
         standing = {(subject, posting.state): posting for subject, posting in self.own.items()}
         return {each.subject: standing.get((each.subject, each.state), each) for each in postings}

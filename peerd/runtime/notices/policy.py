@@ -49,7 +49,9 @@ class Policy:
         for posting in postings:
             old, began = before.get(posting.subject, (None, now))
             same = old and (old.state, old.since) == (posting.state, posting.since)
-            self._seen[posting.subject] = posting, began if same else now
+            # A site that goes from one trouble to another has been in trouble all along.
+            shifted = old and old.state != posting.state and "usual" not in (old.state, posting.state)
+            self._seen[posting.subject] = posting, began if same or shifted else now
 
     def due(self, told: Callable[[Subject], Told | None], now: float, wall: float) -> list[list[Change]]:
         """The changes for each notice. Sites in the same state share one."""

@@ -144,3 +144,18 @@ async def test_a_topic_gets_the_notice_through_apprise(embed, tmp_path):
         reader.disconnect()
         reader.loop_stop()
         broker.stop()
+
+
+async def test_a_notice_whose_sender_dies_before_the_answer_comes_again_with_its_key(embed, hook):
+    async def hang():
+        await until(lambda: hook)
+        return 500
+
+    hook.answers = [hang]
+    peers = await network(embed, notify=hook.url, threshold=5)
+    peers[2].add([[0, 9]])
+    await until(lambda: not hook.answers)
+    first = peers[0]._service.outboxes[0].letters[0].notice
+    await peers[0].close()
+    await until(lambda: hook)
+    assert hook[0]["key"] == first["key"] and hook[0]["sender"] != first["sender"]

@@ -7,7 +7,7 @@ import { duration, number, plural } from "./format.js";
 const CEILING = 4; // Higher misfits are drawn at the top, so that ε stays in sight.
 const REASONS = {
   first: "there was none",
-  drift: "the misfit stayed above ε, or a review found that clusters had changed",
+  drift: "the misfit passed ε, perhaps between two samples of this line, or a review found clusters changed",
   size: "the points doubled or halved",
   vanished: "a cluster lost its points",
   merge: "two trees joined",
