@@ -13,7 +13,7 @@ from tests.faults.checks import Violation
 SLOW = pytest.param(198, marks=pytest.mark.xfail(reason="it settles a few seconds too late"))
 
 
-@pytest.mark.parametrize("seed", [*range(198), SLOW, 199, 293])
+@pytest.mark.parametrize("seed", [*range(198), SLOW, 199, 293, 631])
 def test_faults_heal(seed):
     """`python -m benchmarks.faults --replay SEED` shows a failure by itself."""
     assert runs.run(seed, print).steps > 0

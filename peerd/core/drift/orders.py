@@ -80,6 +80,7 @@ class Orders:
     def receive(self, link: Link, order: Order) -> None:
         own = self.order
         if own and order.stamp.rank <= own.stamp.rank:
+            self.compare(link, order.stamp)  # The sender may have had no order when the link opened.
             return
         check(order.baseline, self._context.settings.fields, self._context.settings.normalize)
         tentative = own and own.baseline and not own.stamp.firm and own.baseline.digest() not in order.known
