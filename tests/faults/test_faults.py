@@ -9,11 +9,8 @@ from peerd.core.tree.search import Search
 from tests.faults import runs
 from tests.faults.checks import Violation
 
-# With `refine = 0` and 20 kbit/s, each rebuild from empty ledgers takes 12 s, and this run needs six of them.
-SLOW = pytest.param(198, marks=pytest.mark.xfail(reason="it settles a few seconds too late"))
 
-
-@pytest.mark.parametrize("seed", [*range(198), SLOW, 199, 293, 631])
+@pytest.mark.parametrize("seed", [*range(200), 293, 631])
 def test_faults_heal(seed):
     """`python -m benchmarks.faults --replay SEED` shows a failure by itself."""
     assert runs.run(seed, print).steps > 0

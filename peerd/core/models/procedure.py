@@ -10,7 +10,7 @@ import numpy as np
 from peerd import limits
 from peerd.core.models import search
 from peerd.core.models.messages import ModelMonitorNumber
-from peerd.core.models.profile import Profile, changed, reshaped, vanished
+from peerd.core.models.profile import Profile, changed, jumped, reshaped, vanished
 from peerd.core.models.questions import ProfileQuestion, SampleQuestion, Sums, SumsQuestion
 from peerd.core.models.runner import Job, Procedure
 from peerd.core.questions.samples import Sample
@@ -169,25 +169,21 @@ def _lloyd(
             reach = MAX_MAGNITUDE
             continue
 
-        epsilon, step = (
-            epsilon_for(parameters, centers[held], profile.radii[held], profile.shares[held]),
-            step_size(before[:k]),
-        )
+        epsilon = epsilon_for(parameters, centers[held], profile.radii[held], profile.shares[held])
         if not exact:
             centers = narrow(centers, WIRE_ERROR * epsilon / math.sqrt(settings.dim))
-        table = moved(before, centers - asked)
+        table, step = moved(before, centers - asked), step_size(before[:k])
         # After a step longer than the radius, the radius is an estimate from a difference of large numbers.
         sound = step <= 0.5 * profile.radius or not (centers - asked)[held].any()
         crowded = profile.outliers > parameters.outliers * profile.points
-        surprised = parameters.searches and (
-            not held.all()
-            or (reach == MAX_MAGNITUDE and searched)
-            or (k < parameters.k and not searched)
-            or (
-                expected is not None
-                and reshaped(expected, profile, parameters.outliers * (2 if searched else 1), error)
-            )
-        )
+        if searched:
+            assert expected
+            # A reach that the sample put a little short is widened below, and is no surprise.
+            surprised = reach == MAX_MAGNITUDE or reshaped(expected, profile, 2 * parameters.outliers, error)
+            surprised |= taken == 1 and jumped(profile, steps(before[:k]), 2 * error + 0.1 * epsilon)
+        else:
+            surprised = k < parameters.k or bool(expected and reshaped(expected, profile, parameters.outliers))
+        surprised = parameters.searches and (surprised or not held.all())
         rows = np.append(held, np.ones(len(table) - k, bool))
         warm = held.all() and settings.refine > 0
         outcome = Outcome(

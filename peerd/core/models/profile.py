@@ -70,6 +70,12 @@ def reshaped(before: Profile, after: Profile, outliers: float, error: float = 0.
     return bool(abs(growth @ after.shares) > RESHAPED * before.radius + error or starved.any() or split.any())
 
 
+def jumped(profile: Profile, steps: Floats, error: float) -> bool:
+    """Whether one of these Lloyd steps is too long to come from the blur of a sample. Small clusters do not count."""
+    far = np.linalg.norm(steps, axis=1) > SPLIT * profile.radii + error
+    return bool((far & (profile.shares > SWOLLEN_SHARE) & (profile.counts > 10)).any())
+
+
 def vanished(before: Profile, after: Profile, model: Model) -> bool:
     """Whether a cluster has lost nearly all its points.
 
