@@ -140,7 +140,7 @@ class FaultRun:
             window=WINDOW,
             tau=TAU,
             bucket=0.25,
-            sample=None if refine else 2048,  # Without sums waves, only a large sample gives a model that fits.
+            sample=None if refine else 600,  # Enough for a model that fits, and few enough for a slow link.
             refine=refine,
             refresh=0,
             threshold=pick([None, float(self._rng.uniform(1, 12))]),
