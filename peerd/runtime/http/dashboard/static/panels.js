@@ -69,14 +69,15 @@ export function drawTiles({ status }, rate) {
   );
 }
 
-export function drawTraffic({ status: { traffic }, every_point_bytes: whole }) {
-  const sent = traffic.wire_bytes;
+export function drawTraffic({ status: { traffic, parent, children }, every_point_bytes: whole }) {
+  // One peer's points would cross one link, so they are set against the average link.
+  const sent = traffic.wire_bytes / Math.max(children.length + (parent === null ? 0 : 1), 1);
   const row = (name, size, tone) => [
     muted(name),
     bar(size / Math.max(sent, whole, 1), tone),
     html("strong", {}, bytes(size)),
   ];
-  fill($("traffic"), row("On the wire", sent, "busy"), row("Sending every point", whole));
+  fill($("traffic"), row("On the wire, a link", sent, "busy"), row("Sending every point", whole));
   const ratio = Math.max(sent, whole) / Math.min(sent, whole);
   $("saving").className = sent < whole ? "good" : "warn";
   fill($("saving"), sent && whole ? `${number(ratio, ratio < 10 ? 0.1 : 1)}× ${sent < whole ? "less" : "more"}` : "");
