@@ -10,7 +10,7 @@ resources:
 images:
   - name: peerd
     newName: registry.example.com/peerd # Where you pushed the image.
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # The names of the Secret and the ConfigMap get a hash of their content, so a change restarts the pods in turn.
 secretGenerator:

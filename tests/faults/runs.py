@@ -35,7 +35,8 @@ BACK_OFF_SECONDS = 2000.0  # By then an automatic heartbeat is at its longest.
 # From the end of the last fault to one tree: with a fixed heartbeat; with `auto` and a shift; with `auto` and no news.
 JOIN_SECONDS = {"fixed": 20.0, "shift": 30.0, "quiet": 1000.0}
 SETTLE_SECONDS = 60.0  # From one tree to one model that fits, in silence.
-WINDOW = 400
+WINDOW = 400  # In fewer points, chance alone moves the best cost by a tenth.
+SAMPLED_WINDOW = 100  # With `refine = 0` all points travel, over links as slow as 20 kbit/s.
 FAULTS = "crash", "crash", "power cut", "freeze", "stall", "reset", "one-way", "partition", "slow", "narrow", "race"
 
 
@@ -137,10 +138,10 @@ class FaultRun:
         shared = Settings(
             fields=tuple("xyz"[: self._dim]),
             parameters=self._parameters(),
-            window=WINDOW,
+            window=WINDOW if refine else SAMPLED_WINDOW,
             tau=TAU,
             bucket=0.25,
-            sample=None if refine else 600,  # Enough for a model that fits, and few enough for a slow link.
+            sample=None if refine else 1024,  # Without sums waves, only a sample of every point is sure to fit.
             refine=refine,
             refresh=0,
             threshold=pick([None, float(self._rng.uniform(1, 12))]),
