@@ -10,7 +10,7 @@ from tests.faults import runs
 from tests.faults.checks import Violation
 
 
-@pytest.mark.parametrize("seed", [*range(200), 293, 631])
+@pytest.mark.parametrize("seed", [*range(200), 293, 631, 4050])
 def test_faults_heal(seed):
     """`python -m benchmarks.faults --replay SEED` shows a failure by itself."""
     assert runs.run(seed, print).steps > 0

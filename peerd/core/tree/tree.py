@@ -74,6 +74,8 @@ class Tree:
                 self._admission.census(link, message)
             case Place(path) if from_parent:
                 ids = [member.id for member in path]
+                if self._context.id in ids and self._context.settings.parent is None:
+                    return  # Ranks rule out a loop. The path is from before this peer gave up its rank; more follow.
                 if self._context.id in ids:
                     # Pinned peers that took each other at the same moment.
                     loop = [member.name for member in reversed(path[ids.index(self._context.id) :])]
