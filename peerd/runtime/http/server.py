@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -33,7 +34,9 @@ _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_inf
 
 
 @asynccontextmanager
-async def serve_http(service: Service, listener: socket.socket, guard: Guard) -> AsyncIterator[None]:
+async def serve_http(
+    service: Service, listener: socket.socket, guard: Guard, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
     app = web.Application(middlewares=[_errors_as_json, guard.check])
     app[SERVICE] = service
     app[dashboard.PLOTTER] = Plotter()
@@ -53,7 +56,11 @@ async def serve_http(service: Service, listener: socket.socket, guard: Guard) ->
     assert runner.server
     connect = guard.connections(runner.server)
     server = await asyncio.get_running_loop().create_server(
-        lambda: Patient(connect()), sock=listener, backlog=limits.MAX_HTTP_CONNECTIONS
+        lambda: Patient(connect()),
+        sock=listener,
+        backlog=limits.MAX_HTTP_CONNECTIONS,
+        ssl=tls,
+        ssl_handshake_timeout=limits.TLS_SECONDS if tls else None,
     )
     try:
         yield
