@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 import uvloop
 
+from peerd import clock
 from peerd.config import Config
 from peerd.core.drift.baseline import Baseline, Document
 from peerd.core.drift.view import BaselineChanged, Drift
@@ -284,7 +285,7 @@ class Peer:
                 microclusters.rescale(divisors_of(node.scale.present, settings.dim))
 
         source = microclusters.find if microclusters else None
-        node = Node(settings, now=time.monotonic(), wall=time.time(), rng=np.random.default_rng(), microclusters=source)
+        node = Node(settings, now=clock.now(), wall=time.time(), rng=np.random.default_rng(), microclusters=source)
         driver = Driver(node, keys, config.seeds, publish)
         stack.callback(driver.stop)
         addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)

@@ -19,10 +19,21 @@ LAYERS = [
     {"clustree"},
     {"model"},
     {"numerics"},
-    {"errors", "limits"},
+    {"clock", "errors", "limits"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-IMPURE = {"asyncio", "socket", "ssl", "threading", "time", "random", "pydantic", "numba", "peerd.clustree"}
+IMPURE = {
+    "asyncio",
+    "socket",
+    "ssl",
+    "threading",
+    "time",
+    "random",
+    "pydantic",
+    "numba",
+    "peerd.clustree",
+    "peerd.clock",
+}
 MODULES = [path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*.py"))]
 
 

@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from peerd import clock
 from peerd.clustree.checks import check_count, check_points
 from peerd.clustree.layout import MEAN, WEIGHT, Effort, Features, as_features
 from peerd.clustree.tree import ClusTree
@@ -94,7 +95,7 @@ class Feeder:
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait until all that was put before this call is in the tree. False if the time ran out."""
-        called = time.monotonic()
+        called = clock.now()
 
         def done() -> bool:
             self._check()
@@ -108,7 +109,7 @@ class Feeder:
 
         Nothing once the kernels are loaded. Until then the tree is untouched, so no point is in both.
         """
-        offset = time.time() - time.monotonic()
+        offset = time.time() - clock.now()
         with self._changed:
             blocks = [] if self.ready else self._blocks
             return [(block.arrived + offset, self._features(bytes(block.data))) for block in blocks]
@@ -150,7 +151,7 @@ class Feeder:
         return np.frombuffer(data).reshape(-1, MEAN + self.tree.dim)
 
     def _block_for(self, stream: Hashable, size: int) -> _Block:
-        blocks, now = self._blocks, time.monotonic()
+        blocks, now = self._blocks, clock.now()
         for block in reversed(blocks):
             if now - block.arrived > self.tree.resolution / 2:
                 break
@@ -194,14 +195,14 @@ class Feeder:
             effort = self._effort(size)
             self._inserting.append(arrived)
         features = self._features(b"".join(taken))
-        self.tree.insert(features[:, MEAN:], weights=features[:, WEIGHT], age=time.monotonic() - arrived, effort=effort)
+        self.tree.insert(features[:, MEAN:], weights=features[:, WEIGHT], age=clock.now() - arrived, effort=effort)
         with self._changed:
             self._inserting.remove(arrived)
             self._changed.notify_all()
         return True
 
     def _wait(self) -> float:
-        return self._blocks[0].arrived + PAUSE - time.monotonic()
+        return self._blocks[0].arrived + PAUSE - clock.now()
 
     def _effort(self, size: int) -> Effort:
         backlog = self._bytes / self._max_bytes

@@ -9,13 +9,14 @@ and the landmark moves on before that scale grows large.
 
 import math
 import threading
-import time as clock
+import time as wall
 from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from peerd import clock
 from peerd.clustree.checks import check_count, check_points, check_range, check_scale, check_weights
 from peerd.clustree.layout import (
     CLUSTERS,
@@ -92,7 +93,7 @@ class ClusTree:
         self._last_period = self._nodes.recent[:0]  # The features of the latest snapshot.
         self._landmark = self._rebuilt = -math.inf
         self._tick: int | None = None  # The tick that the nodes' `recent` features belong to.
-        self._epoch = clock.time() - clock.monotonic()  # Wall time that never steps.
+        self._epoch = wall.time() - clock.now()  # Wall time that never steps.
 
         self._noting = threading.Lock()  # Guards the rest among threads that share access.
         self._first, self._last = math.inf, -math.inf  # The times in `recent`.
@@ -187,7 +188,7 @@ class ClusTree:
         return tree
 
     def _clock(self) -> float:
-        return self._epoch + clock.monotonic()
+        return self._epoch + clock.now()
 
     def _insert(self, features: Features, units: Floats, time: float, clocked: bool, effort: Effort) -> None:
         from peerd.clustree import kernels

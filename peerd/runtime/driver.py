@@ -13,6 +13,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Sequence
 from typing import cast
 
+from peerd import clock
 from peerd.core.effects import Answer, Close, Dial, Effect, RunJob, Send
 from peerd.core.events import Event
 from peerd.core.inputs import Ask, ClockSet, Input, JobDone, Points, Tick
@@ -25,7 +26,7 @@ from peerd.runtime.links.tls import Key
 from peerd.runtime.threads import in_thread
 
 TIMER_GRAIN = 0.001  # uvloop's timers count milliseconds, and a tick that comes early is wasted.
-CLOCK_STEP = 0.25  # A change of the wall clock against the monotonic one that is worth telling the node.
+CLOCK_STEP = 0.25  # A change of the wall clock against the node's that is worth telling the node.
 STOPPED = "the peer is not running"
 
 
@@ -47,7 +48,7 @@ class Driver:
         self._deadline = math.inf
         self.started = time.monotonic()
         self.batches = 0  # Of points.
-        self._offset = time.time() - time.monotonic()
+        self._offset = time.time() - clock.now()
 
     @property
     def running(self) -> bool:
@@ -87,7 +88,7 @@ class Driver:
         if len(self._inputs) > len(items):
             return  # Caused by an effect, such as a write that fills a buffer. The loop below will come to it.
         try:
-            now = time.monotonic()
+            now = clock.now()
             if abs((offset := time.time() - now) - self._offset) > CLOCK_STEP:
                 self._offset = offset
                 self._inputs.appendleft(ClockSet(offset))
@@ -113,8 +114,11 @@ class Driver:
             del self._answers[request]
 
     def snapshot(self) -> Snapshot:
+        if self._timer and self._deadline <= clock.now():  # The loop's timers do not count a suspension of the machine.
+            self._timer.cancel()
+            self._tick()
         self.check_running()
-        return self.node.snapshot(time.monotonic())
+        return self.node.snapshot(clock.now())
 
     def _apply(self, effect: Effect) -> None:
         match effect:
@@ -138,7 +142,7 @@ class Driver:
             if self._timer:
                 self._timer.cancel()
             self._deadline = deadline
-            self._timer = self.loop.call_later(max(deadline - time.monotonic(), 0) + TIMER_GRAIN, self._tick)
+            self._timer = self.loop.call_later(max(deadline - clock.now(), 0) + TIMER_GRAIN, self._tick)
 
     def _tick(self) -> None:
         self._timer, self._deadline = None, math.inf

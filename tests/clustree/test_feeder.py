@@ -1,10 +1,10 @@
 import math
 import threading
-import time
 
 import numpy as np
 import pytest
 
+from peerd import clock
 from peerd.clustree import Effort, Feeder
 from peerd.errors import InputError, PeerdError
 from tests.clustree.support import LIMIT, assert_summarises, blobs, error, in_threads, timeless
@@ -79,10 +79,10 @@ def test_thousands_of_trickling_streams_stay_within_the_bound(compiled, dim, max
 
 
 def test_points_keep_the_time_at_which_they_were_put(compiled, monkeypatch):
-    tree, real = timeless(1), time.monotonic
+    tree, real = timeless(1), clock.now
     with Feeder(tree) as feeder:
         feeder.put([[1]])
-        monkeypatch.setattr(time, "monotonic", lambda: real() + 1000)
+        monkeypatch.setattr(clock, "now", lambda: real() + 1000)
         feeder.put([[2]])
         compiled.set()
     assert tree.microclusters(horizon=500).centers.tolist() == [[2]]

@@ -1,11 +1,11 @@
 import math
-import time
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from peerd import clock
 from peerd.clustree import ClusTree, Effort
 from peerd.errors import ConfigError, InputError
 from tests.clustree.support import assert_sound, assert_summarises, blobs, error, timeless
@@ -110,10 +110,10 @@ def test_an_old_cluster_fades_at_the_half_life():
 
 
 def test_without_times_it_fades_by_the_clock(monkeypatch):
-    tree, real = ClusTree(1, half_life=3600), time.monotonic
+    tree, real = ClusTree(1, half_life=3600), clock.now
     tree.insert([[0]] * 8)
     tree.insert([[9]] * 8, age=3600)
-    monkeypatch.setattr(time, "monotonic", lambda: real() + 3600)
+    monkeypatch.setattr(clock, "now", lambda: real() + 3600)
     assert tree.microclusters().weights == pytest.approx([4, 2], rel=0.02)
     assert len(tree.microclusters(horizon=1800)) == 0
     assert tree.microclusters(horizon=5000).centers.tolist() == [[0]]

@@ -17,7 +17,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from peerd import limits
+from peerd import clock, limits
 from peerd.clustree.state import Arrays
 from peerd.core.inputs import Restore
 from peerd.core.node import Node
@@ -124,7 +124,7 @@ class Checkpoints:
         settled = tree is None or await tree.flush(TREE_SECONDS if tree.ready else 0)
         if (_mark(node), self._intake.encode()) != self._saved:
             pieces = await copy_window(node.window)
-            now, intake = time.monotonic(), self._intake.encode()
+            now, intake = clock.now(), self._intake.encode()
             mark = _mark(node), intake
             extras = archive.label_members(node.window, now) | {archive.INTAKE: intake}
             contents = archive.Contents(time.time(), pieces, node.window.ages(now), node.save(), extras)
