@@ -35,6 +35,7 @@ class Settings:
     fanout: int = 8
     heartbeat: float | None = None  # None: auto.
     expect_peers: int | None = None
+    transient: bool = False  # It comes and goes by design, so no peer expects it or misses it.
     channels: tuple[int, ...] = ()  # Digests of the addresses that this peer can send notices to.
 
     @property
