@@ -5,10 +5,10 @@ import math
 from peerd import limits
 from peerd.core.local import Local
 from peerd.core.news.messages import Below, Posting, Subject
+from peerd.core.tree.attendance import ABSENCE_SECONDS
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
 
-ABSENCE_SECONDS = 2.5  # A peer that moves, or whose parent has died, is back in the tree sooner.
 FORGOTTEN_SECONDS = 86400.0  # Names change, as those of pods do. Older postings go when there is a new one.
 
 

@@ -1,11 +1,10 @@
 """Routes the tree's messages to the part that each is for."""
 
-from typing import Literal
-
 from peerd import limits
 from peerd.core.context import Context
 from peerd.core.events import Refused
 from peerd.core.tree.admission import Admission
+from peerd.core.tree.attendance import Attendance, Shortfall
 from peerd.core.tree.links import Link, Links
 from peerd.core.tree.position import Position
 from peerd.core.tree.search import Search, loop_reason
@@ -34,14 +33,13 @@ class Tree:
         self.position = Position(context, self.links)
         self.search = Search(context, self.links, self.position)
         self._admission = Admission(context, self.links, self.position, self.search)
-        self.position.listeners.append(self.search)
+        self.attendance = Attendance(context, self.position, self.search.targets)
+        self.position.listeners += [self.search, self.attendance]
 
     @property
-    def shortfall(self) -> Literal["isolated", "partial"] | None:
+    def shortfall(self) -> Shortfall | None:
         """Whether fewer peers are connected than the settings lead this one to expect."""
-        if self.position.peers == 1 and self.search.targets.expects_company:
-            return "isolated"
-        return "partial" if self.position.peers < (self._context.settings.expect_peers or 0) else None
+        return self.attendance.lack
 
     def opened(self, number: int, host: str, dialled: str | None) -> None:
         self.search.opened(self.links.add(number, host, dialled))
