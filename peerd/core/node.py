@@ -70,6 +70,7 @@ class Node:
             tree.links,
             tree.position,
             tree.search,
+            tree.attendance,
             self.waves,
             *self.monitors,
             self.board,
@@ -220,7 +221,9 @@ class Node:
         now, rows = self._context.now, saved.rows
         for count, age in saved.ages:
             self.window.add(rows[:count], now - age, saved.labels[self.window.end : self.window.end + count])
-            self._pulse.last, rows = now - max(age, 0), rows[count:]
+            rows = rows[count:]
+        if ages := self.window.ages(now):
+            self._pulse.last = now - max(ages[-1][1], 0)
         self.window.sources.restore(saved.sources, now)
         self.window.expire(now)
         self._window_changed()

@@ -6,7 +6,7 @@ at position p lives in row `p % capacity` of the ring. The ring is float32 for a
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Window:
         # The system commits its pages only as they are written.
         self.ring: Rows = np.zeros((capacity, self.dim), np.float32 if narrow else np.float64)
         self.sources = Sources(capacity)
+        self.before_overwrite: Callable[[int], None] | None = None  # Told the position below which rows will be lost.
         self._max_age = max_age
         # Runs of points that leave together: (position after the last, first arrival, last arrival).
         self._runs: deque[tuple[int, float, float]] = deque()
@@ -33,6 +34,8 @@ class Window:
         return self.end - self.start
 
     def add(self, rows: Rows, now: float, labels: Sequence[str | None] | None = None) -> None:
+        if self.before_overwrite:
+            self.before_overwrite(self.end + len(rows) - self.capacity)
         count, rows = len(rows), rows[-self.capacity :]
         if rows.itemsize > self.ring.itemsize and not np.array_equal(rows, rows.astype(np.float32)):
             self._widen()
