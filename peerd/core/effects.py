@@ -45,7 +45,7 @@ class RunJob:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """Every `Ask` input gets one, in bounded time. `result` is None if the tree changed under the question."""
+    """Every `Ask` that is not abandoned gets one, in bounded time. `result` is None if there was no whole answer."""
 
     request: int
     result: object

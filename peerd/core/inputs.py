@@ -107,6 +107,13 @@ class Ask:
 
 
 @dataclass(frozen=True, slots=True)
+class Abandon:
+    """Nobody waits for the answer to this `Ask` any more, and none will come."""
+
+    request: int
+
+
+@dataclass(frozen=True, slots=True)
 class Notified:
     """A notice from this peer has been delivered."""
 
@@ -126,5 +133,6 @@ Input = (
     | ClockSet
     | Restore
     | Ask
+    | Abandon
     | Notified
 )

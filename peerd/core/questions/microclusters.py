@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from peerd import limits
 from peerd.core.local import Local
 from peerd.core.questions.samples import Coverage, Sample, SamplingQuestion
 from peerd.model import Length, check_scale
@@ -41,6 +42,11 @@ class MicroclustersQuestion(SamplingQuestion, frozen=True, tag=3):
     def receive(self, local: Local) -> None:
         SamplingQuestion.receive(self, local)
         check_scale(self.scale, local.window.dim)
+
+    def crowd(self, local: Local) -> int:
+        """All their replies together must fit the queue of one link, twice over."""
+        reply_bytes = 8 * self.size * (local.window.dim + 2)
+        return min(max(limits.MAX_SEND_QUEUE_BYTES // 2 // reply_bytes, 1), limits.MAX_WAVES)
 
     def answer(self, local: Local, done: Callable[[Sample | None], None]) -> None:
         nothing = self.packed(Cells.of(np.zeros((0, local.window.dim))), Coverage(0, 0))

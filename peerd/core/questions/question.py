@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import ClassVar, Generic, Literal, TypeVar
 
+from peerd import limits
 from peerd.core.local import Local
 from peerd.core.tree.links import Link
 from peerd.wire.messages import QuestionPart, Result
@@ -23,6 +24,10 @@ class Question(QuestionPart, Generic[R], frozen=True):
 
     def receive(self, local: Local) -> None:
         """Called before the question is passed on. It raises ProtocolError if the question makes no sense here."""
+
+    def crowd(self, local: Local) -> int:
+        """The most waves of this kind that may be open at one peer."""
+        return limits.MAX_WAVES
 
     def answer(self, local: Local, done: Callable[[R | None], None]) -> None:
         """Work out this peer's own answer, which is None if it has nothing to say."""

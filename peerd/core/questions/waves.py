@@ -1,7 +1,11 @@
 """Waves: a request spreads over the tree from any peer, and the answers are merged on the way back.
 
-A wave ends in bounded time whatever dies, since a closed link counts as no answer. A peer answers each wave once, so
-one that moves in mid-wave is counted once or not at all. Waves have ids and may overlap.
+A wave ends in bounded time whatever dies. A peer answers each wave once, so one that moves in mid-wave is counted once
+or not at all. Waves have ids and may overlap.
+
+A peer that has no room for a wave gives it up, and then so does every peer that still works on it: such a wave has no
+result. That also holds when a neighbour is lost or stays silent, unless the question is one that only the root asks.
+The root must get by with the peers that answer, and its results count them.
 
 A peer that restarts in mid-wave has forgotten that it answered. So a result stands only if every process in it is older
 than the wave: those were all alive at one moment, and no two can be the same peer. Otherwise the wave is made again.
@@ -15,6 +19,7 @@ from typing import Any, Generic
 
 from peerd import limits
 from peerd.core.local import Local
+from peerd.core.questions.answering import Answering
 from peerd.core.questions.question import Answers, Question, R
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
@@ -30,11 +35,15 @@ def age(seconds: float) -> int:
     return math.floor(min(1000 * seconds, OLDEST))
 
 
+class GivenUp(Result, frozen=True, tag=15):
+    """In place of an answer, or sent after a request to call it off."""
+
+
 @dataclass(slots=True)
 class _Open(Generic[R]):
     question: Question[R]
     asker: Link | None
-    done: Callable[[R | None, int], None]  # Also given `youngest`.
+    done: Callable[[Any, int], None]  # Also given `youngest`.
     waiting: set[Link | None]
     deadline: float
     born: float = -math.inf  # Every process in the neighbours' answers had started by this time.
@@ -47,18 +56,30 @@ class Waves:
         self._born = local.context.now
         self._open: dict[int, _Open[Any]] = {}
         self._seen: dict[int, None] = {}
+        self._answering = Answering(local, lambda number, part: self._collect(number, None, part))
         self.due = math.inf
 
     def start(self, question: Question[R], done: Callable[[int, R | None], None]) -> None:
-        """Ask the whole tree. `done` gets the wave's id and its result, which is None if the tree changed under it."""
+        """Ask the whole tree. `done` gets the wave's id and its result, which is None unless it is whole."""
         self._attempt(question, done, 1, 0)
+
+    def abandon(self, question: Question[Any]) -> None:
+        """Give up the wave that this peer started with this very object."""
+        for number, wave in list(self._open.items()):
+            if wave.question is question and wave.asker is None:
+                self._give_up(number)
 
     def receive(self, link: Link, message: Request[Question[Any]] | Reply[Result]) -> None:
         if isinstance(message, Request):
             if message.question.route == "from the root" and link is not self._tree.position.parent:
                 raise ProtocolError("a child asked what only the root may ask")
             self._spread(message, link, partial(self._reply, link, message.wave))
-        elif (wave := self._open.get(message.wave)) and link in wave.waiting:
+        elif (wave := self._open.get(message.wave)) is None:
+            pass
+        elif isinstance(message.result, GivenUp):
+            if link is wave.asker or link in wave.waiting:
+                self._give_up(message.wave, link)
+        elif link in wave.waiting:
             if message.result is not None:
                 if not isinstance(message.result, wave.question.result):
                     raise ProtocolError("it answered another question than was asked")
@@ -81,7 +102,9 @@ class Waves:
 
     def detached(self, link: Link) -> None:
         for number, wave in list(self._open.items()):
-            if wave.asker is link:
+            if wave.question.route == "everywhere" and link is wave.asker:
+                self._give_up(number, link)
+            elif wave.asker is link:
                 del self._open[number]
             else:
                 self._collect(number, link, None)
@@ -91,7 +114,9 @@ class Waves:
 
     def poll(self) -> None:
         for number, wave in list(self._open.items()):
-            if self._context.now >= wave.deadline:
+            if self._context.now >= wave.deadline and wave.question.route == "everywhere":
+                self._give_up(number)
+            elif self._context.now >= wave.deadline:
                 for source in list(wave.waiting):
                     self._collect(number, source, None)
         self.due = min((wave.deadline for wave in self._open.values()), default=math.inf)
@@ -122,10 +147,12 @@ class Waves:
 
     def _spread(self, request: Request[Question[R]], asker: Link | None, done: Callable[[Any, int], None]) -> None:
         number, question, position = request.wave, request.question, self._tree.position
-        # Each kind has a limit of its own, or requests for a rebuild would crowd out the waves that they wait for.
-        crowded = sum(type(wave.question) is type(question) for wave in self._open.values()) >= limits.MAX_WAVES
-        if number in self._seen or number in self._open or crowded or (asker and self._age < request.least_age):
+        if number in self._seen or number in self._open or (asker and self._age < request.least_age):
             done(None, OLDEST)
+            return
+        # Each kind has a limit of its own, or users' questions would crowd out the waves of a rebuild.
+        if sum(type(wave.question) is type(question) for wave in self._open.values()) >= question.crowd(self._local):
+            done(GivenUp() if asker else None, OLDEST)
             return
         question.receive(self._local)
         self._seen[number] = None
@@ -140,7 +167,20 @@ class Waves:
         self.due = min(self.due, deadline)
         for link in links:
             self._tree.links.send(link, request)
-        question.answer(self._local, lambda part: self._collect(number, None, part))
+        if question.route == "everywhere":
+            self._answering.add(number, question)
+        else:
+            question.answer(self._local, lambda part: self._collect(number, None, part))
+
+    def _give_up(self, number: int, informed: Link | None = None) -> None:
+        if (wave := self._open.pop(number, None)) is None:
+            return
+        self._answering.remove(number, wave.question)
+        for link in self._tree.position.neighbours:
+            if link is not informed and link in wave.waiting:
+                self._reply(link, number, GivenUp(), OLDEST)
+        if wave.asker is None or wave.asker is not informed:
+            wave.done(GivenUp() if wave.asker else None, OLDEST)
 
     def _collect(self, number: int, source: Link | None, part: Result | None) -> None:
         wave = self._open.get(number)

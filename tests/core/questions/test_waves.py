@@ -59,9 +59,9 @@ def test_a_wave_ends_without_a_peer_that_froze(site):
     assert names(site.roster(site[0], seconds=6.1)) == ["p0", "p1", "p2", "p4", "p5", "p6"]
 
 
-def test_a_wave_ends_though_a_live_neighbour_never_answers(site):
+def test_a_listing_without_a_live_neighbour_is_no_answer(site):
     site[3].node.waves.receive = lambda link, message: None
-    assert "p3" not in names(site.roster(site[1], seconds=4 * (limits.WAVE_SECONDS + 6)))
+    assert site.roster(site[1], seconds=4 * (limits.WAVE_SECONDS + 6)) is None
 
 
 def test_a_listing_that_lost_the_root_is_no_answer(site):
