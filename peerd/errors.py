@@ -13,6 +13,10 @@ class AbsentError(PeerdError):
     """What was asked for is off, or has not been made. HTTP answers 404."""
 
 
+class BusyError(PeerdError):
+    """The peer or the tree has no room for the work now. HTTP answers 503."""
+
+
 class InputError(PeerdError, ValueError):
     """A file or a stream cannot be read as points."""
 

@@ -39,6 +39,11 @@ MAX_PREDICTIONS = 1 << 22  # The answer is held whole, at over 20 bytes a record
 MAX_RECEIPT_ERRORS = 10  # Enough to see a pattern; the rest are counted.
 MAX_INGEST_CONNECTIONS = 2048  # Each may hold one unfinished line or value.
 MAX_INGEST_BUFFERED_BYTES = 256 * MIB  # Unfinished lines and values over all connections.
+MAX_UNFINISHED_BYTES = 48 * MIB  # Of lines, values and bodies over all connections, besides one that may have any size.
+MAX_UNREAD_BYTES = 32 * MIB  # Of answers that their clients have not taken, again besides one.
+ROOM_SECONDS = 10.0  # That a request waits for its share of those. Others take less time to make or read theirs.
+STALL_SECONDS = 1.0  # A client that holds memory and does nothing for so long loses it, if another is waiting.
+UNREAD_SECONDS = 60.0  # A client that takes nothing of its answer for so long is cut off in any case.
 MAX_HTTP_CONNECTIONS = 512  # Dashboards, scrapers and senders together.
 MAX_EVENT_STREAMS = 64  # Each has a queue of its own.
 MAX_QUEUED_EVENTS = 256  # A reader this far behind is cut off, and can reconnect.
@@ -88,7 +93,8 @@ MAX_CONTACTS = 64  # Former neighbours and members that a root keeps dialling.
 MAX_DIALS = 16  # Dials under way at once.
 
 # Waves and jobs
-MAX_WAVES = 64  # Open at one peer at once. Further ones are answered with nothing.
+MAX_WAVES = 64  # Of one kind, open at one peer at once. Further ones are given up, and their askers try again.
+ASK_SECONDS = 10.0  # A user's question is asked again until then, which is longer than a tree takes to heal.
 WAVE_SECONDS = 60.0  # With no bytes arriving, beyond the time to notice a dead link. A slow job needs it.
 MICROCLUSTERS_SECONDS = 50.0  # A question waits this long for the kernels to compile: less than a wave lasts.
 WAVES_IN_MIND = 1024  # Ids kept so that a peer that moves in mid-wave answers once.

@@ -27,6 +27,7 @@ from peerd.points.batch import Batch
 from peerd.points.intake import Intake
 from peerd.points.schema import Schema
 from peerd.runtime import status
+from peerd.runtime.budget import Budget
 from peerd.runtime.driver import Driver
 from peerd.runtime.events import Events
 from peerd.runtime.history import History
@@ -63,6 +64,7 @@ class Service:
     rejected_by_field: Counter[str] = field(default_factory=Counter)
     mqtt: Mqtt | None = None
     outboxes: list[Outbox] = field(default_factory=list)
+    unfinished: Budget = field(default_factory=lambda: Budget(limits.MAX_UNFINISHED_BYTES))  # For every door.
     _predictor: Predictor | None = None
 
     @property
