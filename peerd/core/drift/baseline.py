@@ -21,6 +21,7 @@ MOST_CLUSTERS = 32  # More would leave too few points in each cell.
 RINGS = 4  # Cells to a cluster. The outermost is novel.
 BINS = 8  # To a field.
 MOST_BINNED_FIELDS = 64  # Wider points are vectors, and of their fields only the means are watched.
+SITE_PERIODS = tuple(30 << doublings for doublings in range(16))  # In points of one site.
 
 Document = dict[str, Any] | bytes | str | Path  # A baseline as plain data, as the bytes of its file, or by its path.
 Value = Annotated[float, Meta(ge=-2 * limits.MAX_VALUE, le=2 * limits.MAX_VALUE)]
@@ -78,11 +79,25 @@ class Variation(Struct, frozen=True):
     scores: tuple[Size, ...]  # Of the cells, and then of each field.
 
 
+class Level(Struct, frozen=True):
+    """The span of the medians of those sites that lay well above, or well below, a field's usual range."""
+
+    field: Count  # Its place among the fields.
+    above: bool
+    low: Value
+    high: Value
+
+
 class SiteVariation(Struct, frozen=True):
-    """The most that any site's mix of cells differed from that of all the baseline's data."""
+    """The most that any site differed from all the baseline's data."""
 
     labelled: bool  # Whether those sites were labels, and not whole peers or files.
-    score: Size
+    scores: tuple[Size, ...]  # Of its mix of cells, in a period of each length in `SITE_PERIODS`.
+    stretch: Size  # The median of its points' distances, over those at which they would be novel. It is at least 1.
+    levels: Annotated[tuple[Level, ...], Meta(max_length=2 * limits.MAX_DIM)]
+
+    def fits(self, dim: int) -> bool:
+        return len(self.scores) == len(SITE_PERIODS) and all(level.field < dim for level in self.levels)
 
 
 class Versioned(Struct, frozen=True):
@@ -154,6 +169,8 @@ class Baseline(Versioned, frozen=True):
         periods = self.variation
         if {len(each.scores) for each in periods} != {1 + dim} or not _ascending([each.points for each in periods]):
             return "its variation does not fit its layout"
+        if self.sites and not self.sites.fits(dim):
+            return "its sites do not fit its layout"
         return layout.fault(dim)
 
 

@@ -70,8 +70,8 @@ class CountQuestion(Question[Counted], frozen=True, tag=14):
 
         def run() -> Counted:
             left = ~making.sampled(window.start, len(window.points), self.share)
-            sites = ((label is not None, window.points[rows[left[rows]]]) for label, rows in window.sites())
-            return Counted(making.count(self.layout, self.cells, sites))
+            sites = ((label, rows[left[rows]]) for label, rows in window.sites())
+            return Counted(making.count(self.layout, self.cells, window.points, sites))
 
         local.context.compute(np.inf, run, done, "search")
 
@@ -80,6 +80,8 @@ class CountQuestion(Question[Counted], frozen=True, tag=14):
         beyond, points = expect(answer.counts.beyond, len(self.layout.distances)), blocks[:, -1:]
         if points.max() > MAX_POINTS or (np.abs(blocks) > 2 * CLIP * points).any() or beyond.min() < 0:
             raise ProtocolError("its counts cannot come from any points")
+        if answer.counts.variation and not answer.counts.variation.fits(local.window.dim):
+            raise ProtocolError("its sites do not fit the fields")
 
     def merge(self, local: Local, wave: int, answers: Answers[Counted], done: Callable[[Counted], None]) -> None:
         done(Counted(Counts.joined([answer.counts for answer in answers.values()])))

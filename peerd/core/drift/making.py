@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peerd.core.drift import baseline
-from peerd.core.drift.baseline import Baseline, Cluster, Field, Layout, SiteVariation, Variation
+from peerd.core.drift.baseline import Baseline, Cluster, Field, Layout, Level, SiteVariation, Variation
 from peerd.core.drift.features import CLIP, Features
 from peerd.core.drift.score import LEAST_POINTS, Deviations
-from peerd.core.drift.sites import mix
+from peerd.core.drift.sites import Name, stacked
+from peerd.core.drift.yardsticks import Ranges, evenly, mix, shares_of
 from peerd.errors import InputError
 from peerd.limits import MAX_COUNT, MIN_SCALE
 from peerd.model import Count, Model, Parameters, inherit_ids
-from peerd.numerics import Floats, Rows
+from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.assign import Centroids
 from peerd.numerics.kmeans import Problem
 from peerd.numerics.sampling import Cells
@@ -30,7 +31,9 @@ SAMPLE_ROWS, SAMPLE_VALUES, SAMPLE_SHARE = 8192, 1 << 20, 0.25  # The sample is 
 CLUSTER_ROWS = 25  # Of the sample, for each cluster.
 RING_QUANTILES = 0.5, 0.9, 0.98
 BIN_QUANTILES = 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98
-BLOCKS, BLOCK_POINTS = 128, 8
+BLOCKS = 128
+SITE_POINTS = 15  # Fewer do not show what a site is like. The sample leaves about 22 of the smallest site's.
+MOST_STRETCH = 2.0  # A site of the baseline that lies further out than this is wild, and sets no standard for others.
 PERIODS = 1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64  # In blocks.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -41,8 +44,7 @@ class Counts(Part, frozen=True):
     blocks: Array  # The sums of the features in each block of time.
     beyond: Array  # The points at or beyond each of the layout's distances.
     sites: Count
-    labelled: bool
-    worst_site: baseline.Size
+    variation: SiteVariation | None  # None without sites.
 
     @classmethod
     def joined(cls, parts: Sequence["Counts"]) -> "Counts":
@@ -50,8 +52,7 @@ class Counts(Part, frozen=True):
             np.sum([part.blocks for part in parts], axis=0, dtype=float),
             np.sum([part.beyond for part in parts], axis=0, dtype=float),
             min(sum(part.sites for part in parts), MAX_COUNT),
-            any(part.labelled for part in parts),
-            max(part.worst_site for part in parts),
+            _widest([part.variation for part in parts if part.variation]),
         )
 
 
@@ -108,25 +109,34 @@ def sample_cells(layout: Layout, sample: Floats) -> tuple[float, ...]:
     return tuple((Features(layout).total(sample)[0, : baseline.RINGS * len(layout.clusters)] / len(sample)).tolist())
 
 
-def count(layout: Layout, cells: Sequence[float], sites: Iterable[tuple[bool, Rows]]) -> Counts:
-    """Each site comes with whether it is a label. Its points are in the order of time, over the same period as all.
+def count(layout: Layout, cells: Sequence[float], points: Rows, sites: Iterable[tuple[Name | None, Indices]]) -> Counts:
+    """Each site has its label, if any, and its rows of `points`. Those are in the order of time, over one period.
 
     `cells` has the cells' shares in the sample.
     """
-    features, ladder = Features(layout), np.array(layout.distances)
-    total = Counts(np.zeros((BLOCKS, layout.features + 1)), np.zeros(len(ladder)), 0, False, 0.0)
-    for labelled, points in sites:
-        if not len(points):
-            continue
-        blocks = np.zeros_like(total.blocks)
-        parts = min(max(len(points) // BLOCK_POINTS, 1), BLOCKS)
-        # A small site is summed in fewer parts, which are then spread over the blocks.
-        for part, rows in zip(np.array_split(points, parts), np.array_split(blocks, parts), strict=True):
-            rows += features.total(part) / len(rows)
-        beyond = len(points) - np.sort(features.locate(points)[1]).searchsorted(ladder)
-        mixed, noise = mix(blocks[:, : features.cells].sum(axis=0) / len(points), np.array(cells), len(points))
-        total = Counts.joined([total, Counts(blocks, beyond.astype(float), 1, labelled, max(mixed - noise, 0.0))])
-    return total
+    features, ranges, rings = Features(layout), Ranges(layout), np.array([each.rings[-1] for each in layout.clusters])
+    located, distances = features.locate(points)
+    blocks, variations, counted = np.full(len(points), BLOCKS, np.uint8), [], 0
+    for names, rows in stacked(sites, points.shape[1]):
+        # Small sites take turns in the blocks that each must skip.
+        turns, size = np.arange(counted, counted + len(rows))[:, None] * _GOLDEN % 1, rows.shape[1]
+        blocks[rows] = np.minimum((np.arange(size) + turns) * BLOCKS / size, BLOCKS - 1)
+        counted += len(rows)
+        if size >= SITE_POINTS:
+            own, medians = located[rows], np.median(points[evenly(rows)], axis=1)
+            stretch = np.median(distances[rows] / np.maximum(rings[own // baseline.RINGS], MIN_SCALE), axis=1).max()
+            variations.append(
+                SiteVariation(
+                    labelled=names[0] is not None,
+                    scores=_worst_mixes(own, np.array(cells)),
+                    stretch=float(np.clip(stretch, 1, MOST_STRETCH)),
+                    levels=tuple(ranges.levels(medians)),
+                )
+            )
+    sums = np.array([features.total(points[blocks == block])[0] for block in range(BLOCKS)])
+    distances = np.sort(distances[blocks < BLOCKS])
+    beyond = len(distances) - distances.searchsorted(layout.distances)
+    return Counts(sums, beyond.astype(float), counted, _widest(variations))
 
 
 def finish(layout: Layout, counts: Counts, points: int, normalize: bool, made_at: float) -> Baseline:
@@ -144,7 +154,7 @@ def finish(layout: Layout, counts: Counts, points: int, normalize: bool, made_at
         expected=_rounded(expected),
         p_values=_rounded(np.minimum(counts.beyond / counted, 1)),
         variation=_variation(Deviations(Features(layout), expected, counted), counts.blocks, points),
-        sites=SiteVariation(counts.labelled, counts.worst_site) if counts.sites > 1 else None,
+        sites=counts.variation if counts.sites > 1 else None,
     )
 
 
@@ -160,23 +170,51 @@ def of_sites(
     sizes = [len(points) for _, points in sites]
     check_enough(total := sum(sizes))
     share = sample_share(total, len(fields))
-    chosen = np.split(sampled(0, total, share), np.cumsum(sizes)[:-1])
-    sample = np.concatenate([points[each] for (_, points), each in zip(sites, chosen, strict=True)], dtype=float)
+    points, chosen = np.concatenate([points for _, points in sites]), sampled(0, total, share)
+    sample = points[chosen].astype(float)
     layout = lay_out(sample, fields, parameters, scale, None, np.random.default_rng(0))
-    left = ((labelled, points[~each]) for (labelled, points), each in zip(sites, chosen, strict=True))
-    return finish(layout, count(layout, sample_cells(layout, sample), left), total, normalize, made_at)
+    rows = np.split(np.arange(total), np.cumsum(sizes)[:-1])
+    left = ((labelled or None, own[~chosen[own]]) for (labelled, _), own in zip(sites, rows, strict=True))
+    return finish(layout, count(layout, sample_cells(layout, sample), points, left), total, normalize, made_at)
+
+
+def _worst_mixes(cells: Indices, expected: Floats) -> tuple[float, ...]:
+    """For each of the sites' periods, the highest score of any site's mix of cells in one of about that length."""
+    count = cells.shape[1]
+    parts, worst = [max(round(count / period), 1) for period in baseline.SITE_PERIODS], [0.0]
+    for each in (ladder := sorted(set(parts))):
+        periods = cells[:, : count - count % each].reshape(-1, count // each)
+        mixed, noise = mix(shares_of(periods, len(expected)), expected, periods.shape[1])
+        worst.append(max(worst[-1], float(mixed.max()) - noise))  # Fewer points never vary less.
+    return _rounded(np.array([worst[1 + ladder.index(each)] for each in parts]))
+
+
+def _widest(variations: Sequence[SiteVariation]) -> SiteVariation | None:
+    if not variations:
+        return None
+    levels: dict[tuple[int, bool], Level] = {}
+    for level in (level for each in variations for level in each.levels):
+        known = levels.get(key := (level.field, level.above), level)
+        levels[key] = Level(*key, min(known.low, level.low), max(known.high, level.high))
+    return SiteVariation(
+        labelled=any(each.labelled for each in variations),
+        scores=tuple(np.max([each.scores for each in variations], axis=0).tolist()),
+        stretch=max(each.stretch for each in variations),
+        levels=tuple(levels.values()),
+    )
 
 
 def _variation(deviations: Deviations, blocks: Floats, points: int) -> tuple[Variation, ...]:
     running = np.vstack([np.zeros(blocks.shape[1]), deviations.of(blocks).cumsum(axis=0)])
-    found, worst = [], np.zeros(len(deviations.freedom))
-    for period in reversed(PERIODS):
-        sums, part = running[period:] - running[:-period], period / BLOCKS
-        squares = deviations.squares(sums[:, :-1] / np.maximum(sums[:, -1:], 1)).max(axis=0)
-        # A new period is not part of the baseline, so each is held against the rest. Fewer points never vary less.
-        worst = np.maximum(worst, (squares - deviations.noise(part * running[-1, -1])) / (1 - part) ** 2)
-        found.append(Variation(math.ceil(part * points), _rounded(worst)))
-    return tuple(reversed(found))
+    parts, sums = np.array(PERIODS) / BLOCKS, (running[period:] - running[:-period] for period in PERIODS)
+    squares = np.array([deviations.squares(each[:, :-1] / np.maximum(each[:, -1:], 1)).max(axis=0) for each in sums])
+    counted = parts * running[-1, -1]
+    # Once a group has varied beyond chance in some period, what it shows in the others is not put down to luck.
+    varies = (squares > np.array([deviations.noise(each) for each in counted])).any(axis=0)
+    # A new period is not part of the baseline, so each is held against the rest.
+    scores = varies * (squares - deviations.freedom / counted[:, None]).clip(min=0) / (1 - parts[:, None]) ** 2
+    scores = np.maximum.accumulate(scores[::-1])[::-1]  # Fewer points never vary less.
+    return tuple(Variation(math.ceil(part * points), _rounded(row)) for part, row in zip(parts, scores, strict=True))
 
 
 def _field(name: str, scale: float, spread: float, values: Floats, binned: bool) -> Field:

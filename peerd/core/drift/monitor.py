@@ -18,9 +18,10 @@ from peerd.core.drift import gathering, questions  # noqa: F401 (a question can 
 from peerd.core.drift.orders import Holds, Order, Ordered, Orders, Stamp
 from peerd.core.drift.questions import DeviationQuestion, Done, SitesQuestion
 from peerd.core.drift.score import Scorer
-from peerd.core.drift.sites import AgainstBaseline, Site
+from peerd.core.drift.sites import Site
 from peerd.core.drift.view import LEADING, BaselineChanged, DriftChanged, DriftView
 from peerd.core.drift.watch import SiteWatch
+from peerd.core.drift.yardsticks import AgainstBaseline
 from peerd.core.drift.zone import Reading, Zone
 from peerd.core.local import Local
 from peerd.core.models.runner import Procedure, Run

@@ -9,8 +9,9 @@ from msgspec import Meta
 from peerd import limits
 from peerd.core.drift import orders
 from peerd.core.drift.baseline import RINGS, Baseline
-from peerd.core.drift.sites import AgainstOthers, Label, Labelled, Moments, Site, leading
+from peerd.core.drift.sites import Label, Labelled, Site, leading, stacked
 from peerd.core.drift.watch import SiteWatch
+from peerd.core.drift.yardsticks import AgainstOthers, Moments
 from peerd.core.local import Local
 from peerd.core.models.messages import KMEANS
 from peerd.core.questions.question import Answers, Question
@@ -139,7 +140,7 @@ class Pooled(Result, frozen=True, tag=6):
     def of(cls, parts: list[Moments], dim: int) -> "Pooled":
         if not (parts := [part for part in parts if part.points]):
             return cls(0, np.zeros(dim), np.zeros(dim))
-        points, means, variances = Moments.pooled(parts)
+        points, means, variances = Moments.pooled(*map(np.array, zip(*parts, strict=True)))
         return cls(min(points, MAX_POINTS), means, variances.clip(max=limits.MAX_LENGTH))
 
 
@@ -147,10 +148,10 @@ class MomentsQuestion(Question[Pooled], frozen=True, tag=10):
     result = Pooled
 
     def answer(self, local: Local, done: Callable[[Pooled | None], None]) -> None:
-        window = Labelled(local.window)
+        window, dim = Labelled(local.window), local.window.dim
 
         def run() -> Pooled:
-            return Pooled.of([Moments.of(window.points[rows]) for _, rows in window.sites()], local.window.dim)
+            return Pooled.of([Moments.of(window.points[rows]) for _, rows in stacked(window.sites(), dim)], dim)
 
         local.context.compute(32 * window.points.size, run, done, "search")
 

@@ -2,18 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from peerd import limits
-from peerd.core.drift.sites import Labelled, Look, Site, State, Yardstick, leading
+from peerd.core.drift.sites import Labelled, Look, Site, State, leading, stacked
 from peerd.core.drift.view import SiteChanged
+from peerd.core.drift.yardsticks import Yardstick
 from peerd.core.local import Local
-from peerd.numerics import Indices
+from peerd.core.models.runner import Job, Procedure, Run
 from peerd.numerics.sources import REGULAR_RECORDS, Source
 
 RECOVERED = 0.5  # The score under which an unusual site is usual again.
@@ -24,6 +27,8 @@ REJECTIONS, REJECTED_SHARE = 10, 0.2  # A site is rejecting at so many of its la
 FORGOTTEN_WINDOWS = 30  # A site that is gone is listed until the window has turned over this many times.
 LOOKS = 64  # At most, in each turnover of the window.
 WORK_PER_SECOND = 2e7  # Arithmetic steps. Looks are spaced so that they take a few hundredths of a core.
+SITE_WORK = 1000  # What a site costs apart from its points.
+SITES_IN_A_TURN = 1000  # Judging so many holds the event loop for some 10 ms.
 
 
 class Seen(NamedTuple):
@@ -52,11 +57,14 @@ class SiteWatch:
         self._local, self._context, self._window = local, local.context, local.window
         self._yardstick, self._announces = yardstick, announces
         self._tracked: dict[str | None, _Tracked] = {}
-        self._sites: tuple[Site, ...] = ()  # At the last look, the most unusual first.
+        self._sites: dict[str | None, Site] = {}  # At the last look, the most unusual first.
+        self._troubled: list[str | None] = []  # Those that were not usual.
         self._judged_at = -math.inf
         self._looked: tuple[int, int] | None = None  # The window's state then.
         self._rested = -math.inf
         self._again = math.inf  # When a site will be silent if nothing comes.
+        self._served: list[Callable[[], None]] = []  # By the look that is under way.
+        self._waiting: list[Callable[[], None]] = []  # For the next.
 
     @property
     def due(self) -> float:
@@ -70,68 +78,86 @@ class SiteWatch:
 
     def latest(self, top: int) -> tuple[Site, ...]:
         since = self._context.now - self._judged_at
-        return tuple(replace(site, idle_seconds=site.idle_seconds + since) for site in self._sites[:top])
+        sites = islice(self._sites.values(), top)
+        return tuple(replace(site, idle_seconds=site.idle_seconds + since) for site in sites)
+
+    def of_note(self, labels: Iterable[str | None]) -> list[Site]:
+        """As of the last look: the sites that are not usual, and those with these labels."""
+        return [self._sites[label] for label in dict.fromkeys([*self._troubled, *labels]) if label in self._sites]
 
     def judge_by(self, yardstick: Yardstick) -> None:
         """The sites keep their states, so that an event tells of each that is usual under a new baseline."""
         self._yardstick, self._looked = yardstick, None
 
     def look(self, done: Callable[[], None]) -> None:
-        window, known, yardstick = Labelled(self._window), set(self._tracked), self._yardstick
-        work = len(window.points) * yardstick.work + 1000 * len(known) + 200 * len(self._window.sources)
-        self._looked, self._rested = self._mark(), math.inf
+        """Calls `done` after a look that begins now or later. All who ask during one look share the next."""
+        self._waiting.append(done)
+        self._serve()
 
-        def run() -> dict[str | None, Seen]:
-            return {
-                label: _seen(yardstick.look(window.points[rows], label is not None), rows, window.start)
-                for label, rows in window.sites(known)
-            }
+    def _serve(self) -> None:
+        if self._waiting and not self._served:
+            self._served, self._waiting = self._waiting, []
+            Run(self._context, None, self._look(), self._answer)
 
-        def judge(seen: dict[str | None, Seen]) -> None:
-            self._judge(seen, window.start + len(window.points))
-            self._rested = self._context.now + max(self._context.settings.patience, work / WORK_PER_SECOND)
+    def _answer(self) -> None:
+        served, self._served = self._served, []
+        for done in served:
             done()
+        self._serve()
 
-        self._context.compute(work, run, judge, "search")
+    def _look(self) -> Procedure[None]:
+        window, yardstick, before = Labelled(self._window), self._yardstick, self._tracked
+        end, sources = window.start + len(window.points), len(self._window.sources)
+        work = len(window.points) * yardstick.work + SITE_WORK * len(before) + 200 * sources
+        self._looked, self._rested = self._mark(), math.inf
+        seen: dict[str | None, Seen] = yield Job(work, partial(_see, window, yardstick, before))
+        del window
+
+        self._again, self._tracked, judged_at, sites = math.inf, {}, self._context.now, []
+        for number, (label, source) in enumerate(self._sources(seen, before), 1):
+            sites.append(self._judge(label, source, before.get(label), seen.get(label), end))
+            if number % SITES_IN_A_TURN == 0:
+                yield Job(math.inf, lambda: None, "sums")  # The event loop gets a turn.
+        if None in before and before[None].state != "usual" and not (sites and sites[-1].label is None):
+            self._announce(Site(self._context.settings.name, None, "usual", Look(), 0.0, 0, {}))
+        self._sites, self._troubled = yield Job(SITE_WORK * len(sites), partial(_ranked, sites), "sums")
+        self._judged_at = judged_at
+        self._rested = self._context.now + max(self._context.settings.patience, work / WORK_PER_SECOND)
 
     def _mark(self) -> tuple[int, int]:
         return self._window.start + self._window.end, self._window.sources.rejections
 
-    def _judge(self, seen: dict[str | None, Seen], end: int) -> None:
-        now, name, before = self._context.now, self._context.settings.name, self._tracked
-        self._again, self._tracked, sites = math.inf, {}, []
-        for label, source in self._sources(seen, before):
-            first, unseen = (
-                (source.last_heard, source.accepted + source.rejected),
-                Seen(Look(), end, math.inf, math.inf),
-            )
-            site = before.pop(label, None) or _Tracked(first, unseen)
-            site.seen = seen.get(label) or site.seen._replace(look=Look())
-            state = self._state(site, source, end - site.seen.last)
-            idle, by_field = max(now - source.last_heard, 0.0), dict(source.rejected_by_field or {})
-            by_reason = dict(source.rejected_by_reason or {})
-            sites.append(Site(name, label, state, site.seen.look, idle, source.rejected, by_field, by_reason))
-            if state != site.state:
-                site.state = state
-                self._announce(sites[-1])
-            if state != "gone" or end - site.seen.last <= FORGOTTEN_WINDOWS * self._window.capacity:
-                self._tracked[label] = site
-        if None in before and before[None].state != "usual":
-            self._announce(Site(name, None, "usual", Look(), 0.0, 0, {}))
-        self._sites, self._judged_at = leading(sites, len(sites)), now
+    def _judge(self, label: str | None, source: Source, site: _Tracked | None, seen: Seen | None, end: int) -> Site:
+        first = source.last_heard, source.accepted + source.rejected
+        site = site or _Tracked(first, Seen(Look(), end, math.inf, math.inf))
+        site.seen = seen or site.seen._replace(look=Look())
+        state, idle = self._state(site, source, end - site.seen.last), max(self._context.now - source.last_heard, 0.0)
+        rejected = source.rejected, dict(source.rejected_by_field or {}), dict(source.rejected_by_reason or {})
+        judged = Site(self._context.settings.name, label, state, site.seen.look, idle, *rejected)
+        if state != site.state:
+            site.state = state
+            self._announce(judged)
+        if state != "gone" or end - site.seen.last <= FORGOTTEN_WINDOWS * self._window.capacity:
+            self._tracked[label] = site
+        return judged
 
-    def _sources(self, seen: dict[str | None, Seen], known: Collection[str | None]) -> list[tuple[str | None, Source]]:
+    def _sources(
+        self, seen: dict[str | None, Seen], known: Collection[str | None]
+    ) -> Iterator[tuple[str | None, Source]]:
         """Every site: those with points, those that had some, and those that have lately sent only bad records."""
-        sources = self._window.sources
+        sources, named = self._window.sources, False
         rejecting = [each for each in sources.by_code if each and each.rejected]
         lately = (each for each in rejecting if each.last_heard >= self._judged_at)
-        labels = {*known, *seen, *(each.label for each in lately if each.rejected >= REGULAR_RECORDS)}
-        named = [(label, source) for label in sorted(filter(None, labels)) if (source := sources.get(label))]
+        labels = dict.fromkeys([*known, *seen, *(each.label for each in lately if each.rejected >= REGULAR_RECORDS)])
+        for label in filter(None, labels):
+            if source := sources.get(label):
+                named = True
+                yield label, source
         rest = self._rest([each for each in rejecting if each.label not in labels])
         # Beside its labels, a peer is no site for the few points of one that is new.
         enough = None in seen and seen[None].look.points >= REGULAR_RECORDS
-        is_site = enough or rest.rejected >= REJECTIONS or (None in labels and not named)
-        return [*named, *[(None, rest)] * is_site]
+        if enough or rest.rejected >= REJECTIONS or (None in labels and not named):
+            yield None, rest
 
     def _announce(self, site: Site) -> None:
         if self._announces:
@@ -183,10 +209,19 @@ class SiteWatch:
         return self._context.now >= due
 
 
-def _seen(look: Look, rows: Indices, start: int) -> Seen:
-    gaps = np.diff(rows)
-    spacing = float(gaps.mean()) if len(gaps) else 1.0
-    # A label that has not taken turns with the others may be one of several files that are sent one after another.
-    takes_turns = (gaps > 1).sum() >= 2
-    patience = max(SILENT_SPACINGS * spacing, SILENT_GAPS * gaps.max()) if takes_turns else math.inf
-    return Seen(look, start + int(rows[-1]) + 1, spacing, patience)
+def _see(window: Labelled, yardstick: Yardstick, known: Collection[str | None]) -> dict[str | None, Seen]:
+    seen: dict[str | None, Seen] = {}
+    for labels, rows in stacked(window.sites(known), window.points.shape[1]):
+        looks, gaps = yardstick.looks(window.points[rows], labels[0] is not None), np.diff(rows)
+        spacings = gaps.mean(axis=1) if gaps.size else np.ones(len(rows))
+        # A label that has not taken turns with the others may be one of several files that are sent one after another.
+        takes_turns = (gaps > 1).sum(axis=1) >= 2
+        patience = np.maximum(SILENT_SPACINGS * spacings, SILENT_GAPS * gaps.max(axis=1, initial=0))
+        columns = window.start + rows[:, -1] + 1, spacings, np.where(takes_turns, patience, math.inf)
+        seen.update(zip(labels, map(Seen, looks, *(each.tolist() for each in columns)), strict=True))
+    return seen
+
+
+def _ranked(sites: list[Site]) -> tuple[dict[str | None, Site], list[str | None]]:
+    ranked = leading(sites, len(sites))
+    return {site.label: site for site in ranked}, [site.label for site in ranked if site.state != "usual"]

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    work: int
+    work: float
     run: Callable[[], object]
     lane: Lane = "search"
 
@@ -28,7 +28,9 @@ class Run(Generic[T]):
 
     result: T
 
-    def __init__(self, context: Context, waves: Waves, procedure: Procedure[T], wake: Callable[[], None]) -> None:
+    def __init__(
+        self, context: Context, waves: Waves | None, procedure: Procedure[T], wake: Callable[[], None]
+    ) -> None:
         self._context, self._waves, self._procedure, self._wake = context, waves, procedure, wake
         self.done = False
         self._advance(None)
@@ -48,4 +50,5 @@ class Run(Generic[T]):
         if isinstance(step, Job):
             self._context.compute(step.work, step.run, self._advance, step.lane)
         else:
+            assert self._waves, "only a procedure of jobs alone runs without waves"
             self._waves.start(step, lambda wave, answer: self._advance((wave, answer)))

@@ -73,3 +73,10 @@ def test_a_file_is_checked(change, complaint):
     plain = baseline_of([blobs(np.random.default_rng(0), grid(2), 500)]).plain()
     with pytest.raises(ConfigError, match=complaint):
         Baseline.read(msgspec.json.encode(plain | change)).check(["x0", "x1"], normalize=False)
+
+
+@pytest.mark.parametrize("burst", range(16, 36, 2))
+def test_a_burst_of_a_rare_value_in_the_baselines_own_data_is_no_drift(burst):
+    points = np.random.default_rng(0).normal(size=(15_000, 2)) * [1, 0]
+    points[7000 : 7000 + 5 * burst : 5, 1] = 1
+    assert not reading(baseline_of([points]), points[6000:8000]).drifting

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from peerd.core import inputs
-from peerd.core.drift.questions import ExamplesQuestion
+from peerd.core.drift.questions import DRIFT, ExamplesQuestion
 from peerd.numerics.sources import Report
 from tests.core.drift.support import Watched, baseline_of
 
@@ -95,3 +95,19 @@ def test_rare_labels_count_towards_their_peer_and_name_examples():
     assert {(site["label"], site["points"], site["rejected"]) for site in net.sites()} == {(None, 1000, 1)}
     examples = net.ask(net.hosts[0], ExamplesQuestion(None, 2, False)).examples
     assert [(each.peer, each.label) for each in examples] == [("p1", "p1/7"), ("p0", "p0/7")]
+
+
+def test_thousands_of_sites_are_judged_in_turns_and_askers_share_a_look():
+    net = Watched(1, k=0, window=75_000)
+    net.order(baseline_of([net.rng.normal(size=(5000, 2))]))
+    labels = np.arange(75_000) % 2500
+    points = net.rng.normal(size=(75_000, 2)) + 9 * (labels[:, None] == 2400)
+    net.tell(net.hosts[0], inputs.Points(points, labels.astype(str).tolist()))
+    watch, answered = net.hosts[0].node.monitors[DRIFT].watch, []
+    for _ in range(5):
+        watch.look(lambda: answered.append(net.now))
+    assert [(site["label"], site["state"]) for site in net.sites(1)] == [("2400", "unusual")]
+    assert len(answered) == 5
+    assert len(set(answered)) <= 2
+    assert [site.label for site in watch.of_note(["7", "unknown"])] == ["2400", "7"]
+    assert len(net.site_events()) == 1

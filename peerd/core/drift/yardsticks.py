@@ -1,0 +1,212 @@
+"""How far a site stands out: from the baseline, or with none from the other sites.
+
+Sites of one size are judged together, so their points have the axes site, point and field.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peerd import limits
+from peerd.core.drift.baseline import RINGS, SITE_PERIODS, Baseline, Layout, Level
+from peerd.core.drift.features import Features
+from peerd.core.drift.sites import Look
+from peerd.model import Model
+from peerd.numerics import Floats, Indices, Rows
+from peerd.numerics.assign import Centroids
+from peerd.numerics.scales import scaled
+
+# A site is unusual once this share of its points is novel, and so much more over the root of their number, since a
+# healthy site has hours that are far more novel than its days. The bar never goes over the last share.
+NOVEL_BAR, SHORT_SPELL, HIGHEST_NOVEL_BAR = 0.6, 3.6, 0.95
+# For the same reason, those points must lie beyond the outer ring by this many times the rings' width, over that root.
+SHORT_SPELL_WIDTHS = 2.5
+MIX_SHARE = 0.02  # This is added to every divisor of a site's score, since a healthy site may fill one small cell.
+MIX_HEADROOM, LEAST_MIX_BAR = 3.0, 0.15  # A site is unusual at this many times the baseline's worst, or at this score.
+UNKNOWN_MIX_BAR = 2 / MIX_SHARE  # No site reaches it, so its mix of cells only ranks it.
+# A site is unusual once three quarters of a field's values lie beyond its usual range by this many times that range.
+RANGE_BAR = 0.6
+NORMAL_RANGE = 2.05  # Spreads on each side of the mean, which hold as much of a wide point's field as the inner bins.
+DEVIATIONS = 4.0  # Of sampling noise, which a site's score leaves out.
+TRIMMED = 0.02  # Of a site's values at each end, so that a spike is not taken for the field that is off.
+MEAN_POINTS = 4000  # These give a mean to a sixtieth of the field's spread.
+LEADING_FIELDS = 3
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+class Yardstick(Protocol):
+    work: int  # For each point.
+
+    def looks(self, points: Rows, labelled: bool) -> list[Look]: ...
+
+
+class Ranges:
+    """Each field's usual range, which holds all but 2% of the baseline's values at each end."""
+
+    def __init__(self, layout: Layout, approved: Sequence[Level] = ()) -> None:
+        means, spreads = np.array([(field.mean, field.spread) for field in layout.fields]).T
+        self._low, self._high = means - NORMAL_RANGE * spreads, means + NORMAL_RANGE * spreads
+        if layout.binned:
+            self._low, self._high = np.array([(field.edges[0], field.edges[-1]) for field in layout.fields]).T
+        self._bar, self._approved = RANGE_BAR * np.maximum(self._high - self._low, spreads), approved
+
+    def beyond(self, lower: Floats, upper: Floats) -> Floats:
+        """How far, in bars, the values between these two lie from the usual range and from every approved level."""
+        gaps: Floats = np.maximum(lower - self._high, self._low - upper)
+        for level in self._approved:
+            field = level.field
+            gaps[:, field] = gaps[:, field].clip(
+                max=np.maximum(lower[:, field] - level.high, level.low - upper[:, field])
+            )
+        gaps /= self._bar
+        return gaps.clip(0, math.sqrt(limits.MAX_LENGTH) / 2)
+
+    def levels(self, medians: Rows) -> Iterator[Level]:
+        """Those of a baseline's sites, with these medians, that a small change would make unusual."""
+        for above, far in ((True, medians > self._high + self._bar / 2), (False, medians < self._low - self._bar / 2)):
+            for field in np.flatnonzero(far.any(axis=0)).tolist():
+                values = medians[far[:, field], field]
+                yield Level(field, above, float(values.min()), float(values.max()))
+
+
+class AgainstBaseline:
+    """A site stands out by novel points, by a mix of cells or by a field's level that no site of the baseline had."""
+
+    def __init__(self, features: Features, baseline: Baseline) -> None:
+        self._features, self._sites, self.work = features, baseline.sites, 2 * features.work
+        layout, sites = baseline.layout, baseline.sites
+        self._expected = np.array(baseline.expected[: features.cells])
+        self._centers = np.array([cluster.center for cluster in layout.clusters])
+        self._names = [field.name for field in layout.fields]
+        inner, _, outer = np.array([cluster.rings for cluster in layout.clusters]).T
+        self._outer, self._width = outer * (sites.stretch if sites else 1), outer - inner
+        self._ranges = Ranges(layout, sites.levels if sites else ())
+
+    def looks(self, points: Rows, labelled: bool) -> list[Look]:
+        features, count = self._features, points.shape[1]
+        cells, distances = features.locate(points.reshape(-1, points.shape[2]))
+        cells, distances = cells.reshape(-1, count), distances.reshape(-1, count)
+        novel_beyond = self._outer + SHORT_SPELL_WIDTHS / math.sqrt(count) * self._width
+        shares, is_novel = shares_of(cells, features.cells), distances > novel_beyond[cells // RINGS]
+        novelty, values = self._novelty(is_novel.mean(axis=1), count), trimmed(points)
+        quarter = values.shape[1] // 4
+        beyond = self._ranges.beyond(values[:, quarter], values[:, -1 - quarter])
+        level = beyond.max(axis=1)
+        mixed, noise = mix(shares, self._expected, count)
+        scores = np.maximum(np.maximum(novelty, level) ** 2, mixed / (self._mix_bar(count, labelled) + noise))
+
+        offsets = values.mean(axis=1) - features.means
+        causes = offsets.copy()
+        if (novel := novelty > 0).any():
+            # The cause is what parts the novel points from their centroids, and not a room's usual light.
+            residuals = evenly(points)[novel].clip(values[novel, :1], values[novel, -1:])
+            residuals -= self._centers[evenly(cells)[novel] // RINGS]
+            causes[novel] = np.einsum("sp,spf->sf", evenly(is_novel)[novel], residuals)
+        causes = np.where(level[:, None] >= 1, beyond, causes / features.spreads)
+        rings = shares.reshape(len(points), -1, RINGS)
+        fields, by_id = _furthest(self._names, offsets, causes), _by_id(features.ids, rings.sum(axis=2))
+        columns = scores.tolist(), rings[:, :, -1].sum(axis=1).tolist(), fields, by_id
+        return [Look(count, *each) for each in zip(*columns, strict=True)]
+
+    def _novelty(self, novel: Floats, count: int) -> Floats:
+        """It is 0 for a share of novel points that chance explains, and 1 at the bar."""
+        usual = float(self._expected[RINGS - 1 :: RINGS].sum())
+        by_chance = usual + DEVIATIONS * math.sqrt(usual * max(1 - usual, 0) / count)
+        bar = min(NOVEL_BAR + SHORT_SPELL / math.sqrt(count), HIGHEST_NOVEL_BAR)
+        novelty: Floats = (novel - by_chance).clip(min=0) / max(bar - by_chance, 0.1)
+        return novelty
+
+    def _mix_bar(self, count: int, labelled: bool) -> float:
+        """Labels differ more than the peers that pool them, so a baseline without labels says nothing of their mix."""
+        if self._sites is None or (labelled and not self._sites.labelled):
+            return UNKNOWN_MIX_BAR
+        return max(MIX_HEADROOM * float(np.interp(count, SITE_PERIODS, self._sites.scores)), LEAST_MIX_BAR)
+
+
+class Moments(NamedTuple):
+    points: int
+    means: Floats
+    variances: Floats
+
+    @classmethod
+    def of(cls, points: Rows) -> "Moments":
+        """Of all these sites together."""
+        values, sites = trimmed(points), len(points)
+        return cls.pooled(np.full(sites, points.shape[1]), values.mean(axis=1), values.var(axis=1))
+
+    @classmethod
+    def pooled(cls, points: Indices, means: Floats, variances: Floats) -> "Moments":
+        mean = means[0] + np.average(means - means[0], axis=0, weights=points)
+        return cls(int(points.sum()), mean, np.average(variances + (means - mean) ** 2, axis=0, weights=points))
+
+
+class AgainstOthers:
+    """With no baseline, a site stands out by its means. The live model absorbs a fault, so it gives only shares."""
+
+    def __init__(self, everyone: Moments, names: Sequence[str], model: Model | None) -> None:
+        self._everyone, self._names, self._model = everyone, names, model
+        self._centroids = Centroids(model.centers) if model else None
+        self.work = (len(names) + 4) * (48 + (len(model.ids) if model else 0))
+
+    def looks(self, points: Rows, labelled: bool) -> list[Look]:
+        values, (_, count, dim), everyone, model = trimmed(points), points.shape, self._everyone, self._model
+        means, others = values.mean(axis=1), everyone.points - count
+        # Points may have come since everyone's moments were taken, so a sliver of others is taken for none.
+        ratio = count / others if others > count / 100 else -1
+        offsets = (means - everyone.means) * (1 + ratio)
+        # The others' variance is everyone's, less this site's own and that which lies between the two.
+        own_part = values.var(axis=1) + (means - everyone.means) * offsets
+        variances = (1 + ratio) * everyone.variances - ratio * own_part
+        deviations = offsets / np.sqrt(
+            np.maximum(variances, everyone.variances / 100).clip(1e-60 + (1e-9 * means) ** 2)
+        )
+        scores = (((deviations**2).sum(axis=1) - dim / count) / DEVIATIONS**2).clip(0, limits.MAX_LENGTH).tolist()
+        fields = _furthest(self._names, offsets, deviations)
+        if model is None or self._centroids is None:
+            return [Look(count, score, None, furthest) for score, furthest in zip(scores, fields, strict=True)]
+        nearest, distances = self._centroids.nearest(scaled(points.reshape(-1, dim), model.scale))
+        novel = (distances.reshape(-1, count) > (model.reach or np.inf)).mean(axis=1).tolist()
+        shares = _by_id(model.ids, shares_of(nearest.reshape(-1, count), len(model.ids)))
+        return [Look(count, *each) for each in zip(scores, novel, fields, shares, strict=True)]
+
+
+def shares_of(cells: Indices, kinds: int) -> Floats:
+    """For each row, the share of its entries that are 0, 1, and so on."""
+    counts = np.bincount((cells + kinds * np.arange(len(cells))[:, None]).ravel(), minlength=kinds * len(cells))
+    shares: Floats = counts.reshape(-1, kinds) / cells.shape[1]
+    return shares
+
+
+def mix(shares: Floats, expected: Floats, points: float) -> tuple[Floats, float]:
+    """How far each site's shares of the cells are from the expected, and how much of that chance may yet explain."""
+    weights = expected / (expected + MIX_SHARE)
+    excess = ((shares - expected) ** 2 / (expected + MIX_SHARE)).sum(axis=1) - weights.sum() / points
+    return excess.clip(min=0), 2 * DEVIATIONS * math.sqrt(2 * weights @ weights) / points
+
+
+def evenly(sites: NDArray[Scalar]) -> NDArray[Scalar]:
+    """An even sample of each site's points, if they are many."""
+    count = sites.shape[1]
+    return sites if count <= MEAN_POINTS else sites[:, np.linspace(0, count - 1, MEAN_POINTS).astype(int)]
+
+
+def trimmed(points: Rows) -> Floats:
+    """Each field's values in order, with the most extreme drawn in."""
+    values = np.sort(evenly(points), axis=1).astype(float, copy=False)
+    cut = int(TRIMMED * values.shape[1])
+    return values.clip(values[:, cut, None], values[:, -1 - cut, None], values)
+
+
+def _furthest(names: Sequence[str], offsets: Floats, deviations: Floats) -> list[tuple[tuple[str, float], ...]]:
+    order = np.argsort(-np.abs(deviations), axis=1, kind="stable")[:, :LEADING_FIELDS]
+    rows = zip(order.tolist(), np.take_along_axis(offsets, order, axis=1).tolist(), strict=True)
+    return [tuple([(names[field], by) for field, by in zip(*row, strict=True) if by]) for row in rows]
+
+
+def _by_id(ids: Sequence[int], shares: Floats) -> list[tuple[tuple[int, float], ...]]:
+    ordered, rows = sorted(ids), shares[:, np.argsort(ids)].tolist()
+    return [tuple([pair for pair in zip(ordered, row, strict=True) if pair[1]]) for row in rows]
