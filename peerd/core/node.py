@@ -8,13 +8,14 @@ import numpy as np
 from peerd.core import hints, inputs
 from peerd.core.context import Context
 from peerd.core.drift.view import BaselineChanged, SiteChanged
-from peerd.core.effects import Answer, Effect, Send
+from peerd.core.effects import Effect, Send
 from peerd.core.events import Refused
 from peerd.core.local import Local, MicroclusterSource, Pulse, Scale
 from peerd.core.models.messages import Nudge
 from peerd.core.models.monitor import ModelMonitor
 from peerd.core.monitors.registry import MONITORS
 from peerd.core.news.board import Board
+from peerd.core.questions.asks import Asks
 from peerd.core.questions.waves import Waves
 from peerd.core.settings import Settings
 from peerd.core.snapshot import Snapshot
@@ -61,6 +62,7 @@ class Node:
         self.scale = Scale(as_scale(settings.scale))
         local = Local(context, tree, self.window, self._pulse, self.scale, microclusters)
         self.waves = Waves(local)
+        self._asks = Asks(context, self.waves)
         self.monitors = tuple(kind(local, self.waves, number) for number, kind in enumerate(MONITORS))
         local.monitors.update(enumerate(self.monitors))
         self.board = Board(local)
@@ -72,6 +74,7 @@ class Node:
             tree.search,
             tree.attendance,
             self.waves,
+            self._asks,
             *self.monitors,
             self.board,
         )
@@ -185,7 +188,9 @@ class Node:
             case inputs.Restore():
                 self._restore(event)
             case inputs.Ask(request, question):
-                self.waves.start(question, lambda _, result: context.effects.append(Answer(request, result)))
+                self._asks.ask(request, question)
+            case inputs.Abandon(request):
+                self._asks.abandon(request)
 
     def _receive(self, link: Link, message: Message) -> None:
         position = self.tree.position
