@@ -3,7 +3,6 @@
 It needs no event loop. Nothing is ever sent twice: a failure raises PeerdError, and the next call connects afresh.
 """
 
-import select
 import socket
 import threading
 from collections.abc import Iterator
@@ -22,7 +21,7 @@ from peerd.points.formats import arrays
 from peerd.points.formats.packed import NIL, pack
 from peerd.points.receipts import Receipt, schema_of
 from peerd.points.schema import Schema
-from peerd.runtime.address import HTTP_PORT, INGEST_PORT, LOOPBACK, UNIX, Address
+from peerd.runtime.address import HTTP_PORT, INGEST_PORT, LOOPBACK, UNIX, Address, unix_socket
 from peerd.runtime.tokens import check_token, read_token
 
 if TYPE_CHECKING:
@@ -241,9 +240,15 @@ class Sender:
 
     def stale(self) -> bool:
         """Whether the peer has closed the connection since the last receipt. It sends nothing else unasked."""
-        poll = select.poll()
-        poll.register(self._socket, select.POLLIN)
-        return bool(poll.poll(0))
+        timeout = self._socket.gettimeout()
+        self._socket.setblocking(False)
+        try:
+            self._socket.recv(1)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        finally:
+            self._socket.settimeout(timeout)
+        return True
 
     def close(self) -> None:
         self._socket.close()
@@ -286,7 +291,7 @@ def _connect(address: str, timeout: float) -> socket.socket:
             connection = socket.create_connection((host or LOOPBACK, port), timeout)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return connection
-        with socket.socket(socket.AF_UNIX) as connection:
+        with unix_socket() as connection:
             connection.settimeout(timeout)
             connection.connect(address.removeprefix(UNIX))
             return connection.dup()

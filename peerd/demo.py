@@ -4,11 +4,12 @@ Each process reads its config from standard input and stops when that closes. Th
 ends, even by `kill -9`, so none is left behind.
 """
 
-import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -213,8 +214,12 @@ def _be_a_member() -> None:
     from peerd.peer import serve  # The demo itself needs no server.
 
     def started(peer: "Peer") -> None:
-        asyncio.get_running_loop().add_reader(sys.stdin.fileno(), peer.stop)
+        threading.Thread(target=stop_with_the_demo, daemon=True).start()
         answer(peer.addresses)
+
+    def stop_with_the_demo() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
 
     def answer(value: object) -> None:
         with suppress(BrokenPipeError):

@@ -9,12 +9,11 @@ import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import msgspec
 import numpy as np
-import uvloop
 
 from peerd import clock
 from peerd.config import Config
@@ -339,15 +338,34 @@ def _announce(service: Service) -> None:
     log.info("%s is up: %s", name, places, extra={"details": {"type": "started", "name": name, "addresses": addresses}})
 
 
+def _new_loop() -> asyncio.AbstractEventLoop:
+    try:
+        import uvloop
+    except ImportError:  # Windows has none, and its default loop cannot watch a socket without reading it.
+        return asyncio.SelectorEventLoop()
+    return uvloop.new_event_loop()
+
+
+def _on_signals(stop: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+
+    def handle(*_: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(stop)
+
+    signal.signal(signal.SIGTERM, handle)
+    signal.signal(signal.SIGINT, handle)
+    # A closed terminal would end the process without its last checkpoint, unless it runs under `nohup`.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, handle)
+
+
 def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> None:
     """Gives this process to one peer, until a signal stops it."""
 
     async def main() -> None:
         peer = Peer(Config(**config.model_dump()))  # With every address spelt out, a port in use is an error.
-        # A closed terminal would end the process without its last checkpoint, unless it runs under `nohup`.
-        hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
-        for number in (signal.SIGTERM, signal.SIGINT, *hangup):
-            asyncio.get_running_loop().add_signal_handler(number, peer.stop)
+        _on_signals(peer.stop)
         await peer.start()
         if config.microclusters:
             threading.Thread(target=compiler.load_and_freeze, name="peerd-worker", daemon=True).start()
@@ -358,6 +376,7 @@ def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> Non
     sockets.allow_descriptors()
     gc.freeze()  # The collector would pause the loop to go over the libraries' objects again and again.
     sys.setswitchinterval(SWITCH_SECONDS)
-    uvloop.run(main())
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
+        runner.run(main())
     if config.microclusters:
         os._exit(0)  # A usual exit would take LLVM apart under a thread that may still be loading kernels.

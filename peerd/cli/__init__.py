@@ -46,6 +46,9 @@ class Commands(click.Group):
             formatter.write_dl(list(SUMMARIES.items()))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args and not ctx.resilient_parsing:  # What click does here depends on its version.
+            click.echo(ctx.get_help(), err=True)
+            ctx.exit(Misuse.exit_code)
         with _short_errors(ctx):
             return super().parse_args(ctx, args)
 
@@ -59,8 +62,6 @@ def _short_errors(ctx: click.Context) -> Iterator[None]:
     """Every error leaves as one or two lines, with the exit status of its kind."""
     try:
         yield
-    except click.exceptions.NoArgsIsHelpError:
-        raise
     except click.UsageError as error:
         path = (error.ctx or ctx).command_path
         raise Misuse(f"{error.format_message()}\nSee `{path} --help`.") from error
@@ -68,6 +69,8 @@ def _short_errors(ctx: click.Context) -> Iterator[None]:
         raise Misuse(str(error)) from error
     except PeerdError as error:
         raise click.ClickException(str(error)) from error
+    except MemoryError as error:
+        raise click.ClickException(f"out of memory{f': {error}' if str(error) else ''}") from error
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise

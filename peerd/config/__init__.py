@@ -76,6 +76,7 @@ class Config(Options):
             fanout=self.fanout,
             heartbeat=self.heartbeat,
             expect_peers=self.expect_peers,
+            transient=self.transient,
             channels=tuple(map(channel, self.notify)),
         )
 

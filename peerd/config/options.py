@@ -144,6 +144,11 @@ class Options(DemoOptions):
     expect_peers: Annotated[Annotated[int, Field(ge=1)] | None, Off] = setting(
         None, "N", "With fewer peers, the state is `partial`."
     )
+    transient: bool = setting(
+        False,
+        "",
+        "It comes and goes, as a sidecar does: it is left out of expect_peers, and never reported gone.",
+    )
     key_file: File | None = setting(None, "FILE", "The cluster key, for TLS between peers. Required off loopback.")
     token_file: File | None = setting(None, "FILE", "A token that ingest and HTTP demand.")
     no_auth: bool = setting(False, "", "Open ingest and HTTP off loopback with no token.")

@@ -13,9 +13,11 @@ from peerd.numerics import Floats, Rows
 CHUNK_VALUES = 1 << 18  # Temporaries of this size stay in the cache.
 TRUSTED = 1e-9  # A squared distance under this share of the squared norms has lost too many digits to compare.
 
+_HAS_VECDOT = hasattr(np, "vecdot")  # From NumPy 2. On a few rows it takes half the time of a matrix product.
+
 
 def squared_norms(rows: Rows) -> Floats:
-    norms: Floats = np.vecdot(rows, rows)
+    norms: Floats = np.vecdot(rows, rows) if _HAS_VECDOT else (rows[..., None, :] @ rows[..., None])[..., 0, 0]
     return norms
 
 

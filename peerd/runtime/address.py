@@ -1,6 +1,7 @@
 """Network addresses as people write them: HOST:PORT, with an IPv6 host in brackets."""
 
 import re
+import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
@@ -43,6 +44,12 @@ class Address(NamedTuple):
     def wildcard(self) -> bool:
         ip = as_ip(self.host)
         return ip.is_unspecified if ip else not self.host
+
+
+def unix_socket() -> socket.socket:
+    if not hasattr(socket, "AF_UNIX"):
+        raise ConfigError(f"this system has no {UNIX} sockets; write HOST:PORT")
+    return socket.socket(socket.AF_UNIX)
 
 
 def as_ip(host: str) -> IPv4Address | IPv6Address | None:

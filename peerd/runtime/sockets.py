@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import socket
 from contextlib import suppress
 from functools import partial
@@ -60,6 +59,10 @@ async def listen(address: Address, setting: str, *, movable: bool = False) -> so
 
 def allow_descriptors() -> None:
     """For a process of peerd's own. The usual soft limit of 1,024 is below peerd's limits on connections."""
+    try:
+        import resource
+    except ImportError:  # Windows has no such limit.
+        return
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 2 * (limits.MAX_LINKS + limits.MAX_INGEST_CONNECTIONS + limits.MAX_HTTP_CONNECTIONS)
     if 0 <= soft < wanted:

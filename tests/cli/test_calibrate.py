@@ -4,11 +4,11 @@ import tomllib
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from peerd.cli import group
 from peerd.config import Config
 from peerd.core.hints import sampling_noise
+from tests.cli.runner import invoke
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def samples(tmp_path):
 
 
 def run(*arguments):
-    result = CliRunner().invoke(group, list(map(str, arguments)))
+    result = invoke(group, list(map(str, arguments)))
     assert result.exit_code == 0, result.output
     return result.stdout
 

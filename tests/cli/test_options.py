@@ -1,10 +1,10 @@
 import click
 import pytest
-from click.testing import CliRunner
 
 from peerd.cli import group
 from peerd.cli.options import setting_options
 from peerd.config.options import ModelOptions, Options
+from tests.cli.runner import invoke
 
 
 def gathered(model, arguments, env=None):
@@ -15,7 +15,7 @@ def gathered(model, arguments, env=None):
     def command(options):
         seen.append(options)
 
-    CliRunner().invoke(command, arguments, env=env, catch_exceptions=False)
+    invoke(command, arguments, env=env, catch_exceptions=False)
     return seen[0]
 
 
@@ -54,7 +54,7 @@ def test_wrong_usage_exits_2_in_two_lines(arguments, said, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     (tmp_path / "typo.toml").write_text('key-file = "key"')
     (tmp_path / "broken.toml").write_text("k: 3")
-    result = CliRunner().invoke(group, arguments)
+    result = invoke(group, arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert said in result.stderr
     assert len(result.stderr.splitlines()) <= 2

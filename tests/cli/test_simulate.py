@@ -2,15 +2,15 @@ import json
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from peerd.cli import group
+from tests.cli.runner import invoke
 
 SMALL = "--peers", 3, "--rows", 80, "--window", 20, "--k", 2, "--dim", 2
 
 
 def simulate(*arguments):
-    return CliRunner().invoke(group, ["simulate", *map(str, arguments)])
+    return invoke(group, ["simulate", *map(str, arguments)])
 
 
 def test_files_are_replayed_in_their_own_units(tmp_path):

@@ -4,14 +4,14 @@ import socket
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
-from click.testing import CliRunner
 
 from peerd.cli import group
+from tests.cli.runner import invoke
 from tests.peers import until
 
 
 async def status(*arguments):
-    return await asyncio.to_thread(CliRunner().invoke, group, ["status", *map(str, arguments)])
+    return await asyncio.to_thread(invoke, group, ["status", *map(str, arguments)])
 
 
 async def test_status_shows_centroids_and_the_tree(embed, tmp_path):

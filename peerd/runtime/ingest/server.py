@@ -21,7 +21,7 @@ from peerd.errors import PeerdError
 from peerd.points.batch import Batch
 from peerd.points.schema import Schema
 from peerd.points.stream import Stream
-from peerd.runtime.address import UNIX, Address
+from peerd.runtime.address import UNIX, Address, unix_socket
 from peerd.runtime.sockets import bound, cause, listen
 
 log = logging.getLogger(__name__)
@@ -210,7 +210,7 @@ async def _send_receipt(connection: socket.socket, stream: Stream) -> None:
 
 def _configure(connection: socket.socket) -> None:
     connection.setblocking(False)
-    if connection.family != socket.AF_UNIX:
+    if connection.family in (socket.AF_INET, socket.AF_INET6):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         if hasattr(socket, "TCP_KEEPIDLE"):
@@ -218,10 +218,10 @@ def _configure(connection: socket.socket) -> None:
 
 
 def _listen_unix(path: Path) -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX)
+    listener = unix_socket()
     listener.setblocking(False)
     try:
-        with socket.socket(socket.AF_UNIX) as probe:
+        with unix_socket() as probe:
             probe.setblocking(False)
             if path.is_socket() and probe.connect_ex(str(path)) == errno.ECONNREFUSED:  # Left by a killed peer.
                 path.unlink()

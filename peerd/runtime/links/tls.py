@@ -9,6 +9,8 @@ import os
 import re
 import secrets
 import ssl
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -82,7 +84,12 @@ def _load(private: str, certificate: str) -> Key:
 
 @contextmanager
 def _as_file(text: str) -> Iterator[str]:
-    """`ssl` reads keys only from paths. A pipe has one, and keeps the key off the disk."""
+    """`ssl` reads keys only from paths. A pipe has one, and keeps the key off the disk, except on Windows."""
+    if sys.platform == "win32":
+        with tempfile.TemporaryDirectory() as directory:
+            (path := Path(directory, "key")).write_text(text + "\n")
+            yield str(path)
+        return
     reader, writer = os.pipe()
     try:
         with os.fdopen(writer, "w") as file:
