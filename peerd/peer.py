@@ -323,8 +323,9 @@ def _first(error: BaseException) -> BaseException:
 
 
 async def _restore(service: Service) -> None:
-    if service.checkpoints and (saved := await in_thread(service.checkpoints.load)):
-        log.info("restoring %d points from %s", len(saved.rows), service.checkpoints.path)
+    checkpoints, window = service.checkpoints, service.driver.node.window
+    if checkpoints and (saved := await in_thread(lambda: checkpoints.load(window))):
+        log.info("restoring %d points from %s", len(window), checkpoints.path)
         service.driver.give(saved)
         if service.microclusters:
             service.microclusters.rescale(service.scale)

@@ -3,36 +3,38 @@
 It has its own version and fields, so that the protocol between peers can change without it.
 """
 
-import io
+import errno
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from peerd.clustree.state import Arrays
-from peerd.core.inputs import Restore
 from peerd.core.monitors.registry import MONITORS
 from peerd.core.settings import Settings
 from peerd.errors import PeerdError
 from peerd.model import Count, Positive
-from peerd.numerics import Floats
+from peerd.numerics import Floats, Rows
 from peerd.numerics.sources import Source
 from peerd.numerics.window import Window
 from peerd.points.intake import IntakeState
+from peerd.runtime.storage.still import piece_rows
 
 FORMAT = 2
 HEADER, WINDOW, TREE = "header.json", "window.f64", "microclusters/"
 CODES, SOURCES, INTAKE = "labels.i32", "labels.json", "intake.msgpack"
 
 
-class Mismatch(PeerdError):
-    """The archive is whole, but not for this peer. The message carries on from "the checkpoint"."""
+class Unfit(PeerdError):
+    """The archive is damaged, or has the points of other settings. The message carries on from "the checkpoint"."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Contents:
     """A peer's window, and what its monitors save, at the wall time `taken_at`."""
 
     taken_at: float
-    pieces: Sequence[Floats]
+    pieces: Iterable[Rows]
     ages: list[tuple[int, float]]
     monitors: dict[str, Any]
     extras: Mapping[str, bytes] = field(default_factory=dict)  # Further members, by name.
@@ -96,29 +98,6 @@ def write(file: BinaryIO, settings: Settings, contents: Contents, tree: Arrays) 
                 np.save(member, array, allow_pickle=False)
 
 
-def read(file: BinaryIO, settings: Settings) -> tuple[Restore, Arrays, IntakeState]:
-    """What the node takes, with the time since the save added to its ages, the tree's arrays, and the intake."""
-    with zipfile.ZipFile(file) as archive:
-        header, scale = _header(archive.read(HEADER), settings)
-        points = sum(count for count, _ in header.ages)
-        rows = np.frombuffer(archive.read(WINDOW), "<f8").reshape(points, settings.dim)
-        names = [name for name in archive.namelist() if name.startswith(TREE)]
-        tree = {Path(name).stem: np.load(io.BytesIO(archive.read(name)), allow_pickle=False) for name in names}
-        extras = {name: archive.read(name) for name in (CODES, SOURCES, INTAKE) if name in archive.namelist()}
-    if scale is not None:
-        rows, tree = rows * scale, tree and {"scale": scale, **tree}
-    downtime = max(time.time() - header.saved_at, 0)
-    ages = [(count, age + downtime) for count, age in header.ages]
-    monitors = {}
-    for kind in MONITORS:
-        if kind.name in header.monitors:
-            monitors[kind.name] = msgspec.convert(header.monitors[kind.name], kind.saves)
-            kind.check_saved(monitors[kind.name], settings.dim)
-    labels, sources = _read_labels(extras, points, downtime) if SOURCES in extras else ([], [])
-    intake = msgspec.msgpack.decode(extras[INTAKE], type=IntakeState) if INTAKE in extras else IntakeState()
-    return Restore(rows, ages, monitors, labels=labels, sources=sources), tree, intake
-
-
 class Labels(Struct):
     clock: float  # The time of the save, on the clock that each `last_heard` is on.
     sources: list[Source | None]  # By code.
@@ -127,17 +106,88 @@ class Labels(Struct):
 def label_members(window: Window, now: float) -> dict[str, bytes]:
     if not window.sources:
         return {}
-    codes = np.concatenate([window.sources.codes[span] for span in window.spans(window.start, window.end)])
-    return {CODES: codes.astype("<i4").tobytes(), SOURCES: msgspec.json.encode(Labels(now, window.sources.by_code))}
+    spans = window.spans(window.start, window.end)
+    codes = b"".join(window.sources.codes[span].astype("<i4", copy=False).data for span in spans)
+    return {CODES: codes, SOURCES: msgspec.json.encode(Labels(now, window.sources.by_code))}
 
 
-def _read_labels(members: dict[str, bytes], points: int, downtime: float) -> tuple[list[str | None], list[Source]]:
-    saved = msgspec.json.decode(members[SOURCES], type=Labels)
-    texts = [source.label if source else None for source in saved.sources]
-    sources = list(filter(None, saved.sources))
-    for source in sources:
-        source.last_heard -= saved.clock + downtime
-    return [texts[code] for code in np.frombuffer(members[CODES], "<i4").reshape(points).tolist()], sources
+class Piece(NamedTuple):
+    rows: Floats  # In the user's units.
+    labels: list[str | None]  # One for each row, or none at all.
+    age: float
+
+
+class Reader:
+    """An archive whose checksums are all right. The time since the save is added to every age."""
+
+    def __init__(self, file: BinaryIO, settings: Settings) -> None:
+        with _watching_for_damage():
+            self._archive = archive = zipfile.ZipFile(file)
+            text = archive.read(HEADER)
+        self._header, self._scale = _header(text, settings)
+        with _watching_for_damage():
+            archive.getinfo(WINDOW)
+            # No member is written with a comment. A damaged length makes one out of the members that follow.
+            if name := next((each.filename for each in archive.infolist() if each.comment), None) or archive.testzip():
+                raise zipfile.BadZipFile(f"{name} is not as it was written")
+        self._dim = settings.dim
+        self._downtime = max(time.time() - self._header.saved_at, 0)
+        self._labels = Labels(0, [])
+        if SOURCES in archive.namelist():
+            self._labels = msgspec.json.decode(archive.read(SOURCES), type=Labels)
+
+    def pieces(self) -> Iterator[Piece]:
+        """The window, oldest first. It is never in memory as a whole."""
+        texts, most = [source and source.label for source in self._labels.sources], piece_rows(self._dim)
+        with ExitStack() as members:
+            values = members.enter_context(self._archive.open(WINDOW))
+            codes = members.enter_context(self._archive.open(CODES)) if texts else None
+            for count, age in self._header.ages:
+                for first in range(0, count, most):
+                    size = min(most, count - first)
+                    rows = np.frombuffer(values.read(8 * size * self._dim), "<f8").reshape(size, self._dim)
+                    coded = np.frombuffer(codes.read(4 * size), "<i4").reshape(size).tolist() if codes else []
+                    rows = rows if self._scale is None else rows * self._scale
+                    yield Piece(rows, [texts[code] for code in coded], age + self._downtime)
+
+    def sources(self) -> list[Source]:
+        """Each `last_heard` counts from now."""
+        now = self._labels.clock + self._downtime
+        return [replace(source, last_heard=source.last_heard - now) for source in self._labels.sources if source]
+
+    def monitors(self) -> dict[str, Any]:
+        monitors = {}
+        for kind in MONITORS:
+            if kind.name in self._header.monitors:
+                monitors[kind.name] = msgspec.convert(self._header.monitors[kind.name], kind.saves)
+                kind.check_saved(monitors[kind.name], self._dim)
+        return monitors
+
+    def tree(self) -> Arrays:
+        tree = {}
+        for name in self._archive.namelist():
+            if name.startswith(TREE):
+                with self._archive.open(name) as member:
+                    tree[Path(name).stem] = np.load(member, allow_pickle=False)
+        return {"scale": self._scale, **tree} if tree and self._scale is not None else tree
+
+    def intake(self) -> IntakeState:
+        if INTAKE not in self._archive.namelist():
+            return IntakeState()
+        return msgspec.msgpack.decode(self._archive.read(INTAKE), type=IntakeState)
+
+
+@contextmanager
+def _watching_for_damage() -> Iterator[None]:
+    """Damage surfaces as almost any type, so all that is not the machine's fault counts as damage."""
+    try:
+        yield
+    except Exception as error:
+        for each in (error, error.__context__):  # `zipfile` reports a failed read as a bad archive.
+            # A damaged offset makes a seek invalid.
+            if isinstance(each, MemoryError) or (isinstance(each, OSError) and each.errno not in (None, errno.EINVAL)):
+                raise each from None
+        raise Unfit(f"is damaged ({str(error) or type(error).__name__:.200})") from error
 
 
 def _header(text: bytes, settings: Settings) -> tuple[Header, Floats | None]:
@@ -150,12 +200,12 @@ def _header(text: bytes, settings: Settings) -> tuple[Header, Floats | None]:
         case 2:
             header, scale = msgspec.json.decode(text, type=Header), None
         case found:
-            raise Mismatch(f"has format {found}, and this version of peerd reads formats 1 to {FORMAT}")
+            raise PeerdError(f"it has format {found}, and this version of peerd reads formats 1 to {FORMAT}")
     for what, saved, present in (
         ("other fields", header.fields, settings.fields),
         ("another value of normalize", header.normalize, settings.normalize),
         ("another cluster name", header.cluster, settings.cluster),
     ):
         if saved != present:
-            raise Mismatch(f"was made with {what} ({saved!r:.200})")
+            raise Unfit(f"was made with {what} ({saved!r:.200})")
     return header, scale

@@ -1,19 +1,17 @@
 """The window, the models and the micro-clusters, kept in a directory over a restart.
 
-A checkpoint replaces the last one in a single step, after it has reached the disk. One that cannot be used is renamed,
-never overwritten.
+A checkpoint replaces the last one in a single step, after it has reached the disk. One that is damaged, or is of other
+points, is renamed and never overwritten. If anything else keeps one from being read, the peer does not start.
 """
 
 import asyncio
 import itertools
 import os
+import sys
 import time
-from collections import deque
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -23,16 +21,15 @@ from peerd.core.inputs import Restore
 from peerd.core.node import Node
 from peerd.core.settings import Settings
 from peerd.errors import PeerdError
-from peerd.numerics import Floats
 from peerd.numerics.window import Window
 from peerd.points.intake import Intake
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters.clusterer import Microclusterer
 from peerd.runtime.storage import archive
+from peerd.runtime.storage.still import Still
 from peerd.runtime.threads import in_thread
 
 TREE_SECONDS = 1.0  # Enough for the tree to take in a full queue.
-PIECE_VALUES = 1 << 18  # Copied at a time: 2 MiB, about a millisecond of the event loop.
 
 
 class Checkpoints:
@@ -77,22 +74,24 @@ class Checkpoints:
     def close(self) -> None:
         self._lock.release()
 
-    def load(self) -> Restore | None:
+    def load(self, window: Window) -> Restore | None:
+        """Fills a window that nothing else uses yet, and returns the rest of what its node needs."""
         try:
-            with self.path.open("rb") as file:
-                try:
-                    return self._read(file)
-                except archive.Mismatch as error:
-                    problem = str(error)
-                except Exception as error:  # Damage to an archive surfaces as almost any type.
-                    problem = f"is damaged ({error})"
-            names = (self.path.with_name(f"checkpoint.set-aside-{number}.zip") for number in itertools.count(1))
-            aside = self.path.rename(next(name for name in names if not name.exists()))
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise PeerdError(f"cannot use the checkpoint {self.path}: {error.strerror}") from error
-        log.warning("the checkpoint %s; it is set aside as %s, and this peer starts empty", problem, aside)
+            try:
+                with self.path.open("rb") as file:
+                    return self._read(archive.Reader(file, self._settings), window)
+            except FileNotFoundError:
+                if self.path.is_symlink():  # Its target may be on a disk that is not mounted yet.
+                    raise
+            except archive.Unfit as problem:
+                names = (self.path.with_name(f"checkpoint.set-aside-{number}.zip") for number in itertools.count(1))
+                aside = self.path.rename(next(name for name in names if not name.exists()))
+                log.warning("the checkpoint %s; it is set aside as %s, and this peer starts empty", problem, aside)
+        except Exception as error:
+            raise PeerdError(
+                f"cannot restore the checkpoint {self.path}: {_reason(error)}. It is left as it is; to start empty, "
+                "move it away."
+            ) from error
         return None
 
     async def keep(self, node: Node, interval: float, stop: asyncio.Event) -> None:
@@ -122,17 +121,16 @@ class Checkpoints:
         """It does not wait for the compiler. Points that do are saved beside the tree."""
         tree = self._microclusters
         settled = tree is None or await tree.flush(TREE_SECONDS if tree.ready else 0)
-        if (_mark(node), self._intake.encode()) != self._saved:
-            pieces = await copy_window(node.window)
-            now, intake = clock.now(), self._intake.encode()
-            mark = _mark(node), intake
-            extras = archive.label_members(node.window, now) | {archive.INTAKE: intake}
-            contents = archive.Contents(time.time(), pieces, node.window.ages(now), node.save(), extras)
+        now, intake = clock.now(), self._intake.encode()
+        if (mark := (_mark(node), intake)) != self._saved:
             try:
-                await in_thread(partial(self._write, contents))
-            except OSError as error:
+                extras = archive.label_members(node.window, now) | {archive.INTAKE: intake}
+                with Still(node.window) as pieces:
+                    contents = archive.Contents(time.time(), pieces, node.window.ages(now), node.save(), extras)
+                    await in_thread(partial(self._write, contents))
+            except (OSError, MemoryError) as error:
                 self.failures += 1
-                raise PeerdError(f"cannot write the checkpoint {self.path}: {error.strerror}") from error
+                raise PeerdError(f"cannot write the checkpoint {self.path}: {_reason(error)}") from error
             self._saved = mark if settled else None
         self.saved_at = time.time()
 
@@ -154,60 +152,48 @@ class Checkpoints:
             draft.replace(self.path)
         finally:
             draft.unlink(missing_ok=True)
-        directory = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+        if sys.platform != "win32":  # There a directory cannot be opened.
+            directory = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                os.fsync(directory)
+            finally:
+                os.close(directory)
 
-    def _read(self, file: BinaryIO) -> Restore:
-        restore, tree, intake = archive.read(file, self._settings)
+    def _read(self, saved: archive.Reader, window: Window) -> Restore:
+        tree = saved.tree()
         if self._microclusters is None:
             self._unused_tree = tree
         elif tree:
             self._microclusters.rescale(tree["scale"])  # The scale in force is known only once the models are restored.
             self._microclusters.restore(tree)
-        restore = self._within_bounds(restore)
-        self._intake.restore(intake, [(count, time.time() - age) for count, age in restore.ages])
-        return restore
+        now, arrivals, dropped = clock.now(), [], 0
+        for piece in saved.pieces():
+            rows, labels, age = self._within_bounds(piece)
+            dropped += len(piece.rows) - len(rows)
+            if len(rows):
+                window.add(rows, now - age, labels)
+                arrivals.append((len(rows), time.time() - age))
+        if dropped:
+            log.warning("%d points of the checkpoint are outside the bounds, and are left out", dropped)
+        self._intake.restore(saved.intake(), arrivals)
+        return Restore(window.recent(0), (), saved.monitors(), dropped, sources=saved.sources())
 
-    def _within_bounds(self, saved: Restore) -> Restore:
+    def _within_bounds(self, piece: archive.Piece) -> archive.Piece:
         """Without the points that today's bounds would have rejected."""
-        valid = np.ones(len(saved.rows), bool)
+        valid = np.ones(len(piece.rows), bool)
         for field, (low, high) in self._bounds.items():
-            values = saved.rows[:, self._settings.fields.index(field)]
+            values = piece.rows[:, self._settings.fields.index(field)]
             margin = np.spacing(np.abs(values))  # A value on a bound may have been rounded by format 1's scale.
             valid &= (values + margin >= low) & (values - margin <= high)
         if valid.all():
-            return saved
-        runs = np.split(valid, np.cumsum([count for count, _ in saved.ages])[:-1])
-        ages = [(int(run.sum()), age) for run, (_, age) in zip(runs, saved.ages, strict=True) if run.any()]
-        log.warning("%d points of the checkpoint are outside the bounds, and are left out", (~valid).sum())
-        labels = list(itertools.compress(saved.labels, valid))
-        return replace(saved, rows=saved.rows[valid], ages=ages, labels=labels, dropped=int((~valid).sum()))
+            return piece
+        return archive.Piece(piece.rows[valid], list(itertools.compress(piece.labels, valid)), piece.age)
 
 
-async def copy_window(window: Window) -> list[Floats]:
-    """The window as it is on return, oldest first, copied in pieces between which the loop runs and points arrive."""
-    pieces: deque[Floats] = deque()
-    first = copied = window.start  # The positions that the pieces span.
-    end = window.end
-    while True:
-        while pieces and first < window.start:
-            rest = pieces.popleft()[window.start - first :]
-            first = copied - len(rest) - sum(map(len, pieces))
-            if len(rest):
-                pieces.appendleft(rest)
-        if not pieces:
-            first = copied = window.start
-        # Taking the new arrivals' worth on top of a piece makes sure that the copy catches up.
-        size = min(max(PIECE_VALUES // window.dim, 1) + window.end - end, window.end - copied)
-        if size:
-            pieces.append(window.read(copied, copied + size))
-        copied, end = copied + size, window.end
-        if copied == end:
-            return list(pieces)
-        await asyncio.sleep(0)
+def _reason(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    return (isinstance(error, OSError) and error.strerror) or f"{str(error) or type(error).__name__:.300}"
 
 
 def _mark(node: Node) -> object:

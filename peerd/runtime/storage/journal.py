@@ -5,15 +5,17 @@ hour cannot push out last week. Every call blocks, and any thread may make it.
 """
 
 import itertools
+import os
 import sqlite3
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from peerd import limits
@@ -36,6 +38,12 @@ SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
+# The last is for a table or a column that is not there. Every other code tells of the machine, and not of the file.
+DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
+
+
+class Uncreated(PeerdError):
+    """There is no history to lose, and none can be begun."""
 
 
 class Record(NamedTuple):
@@ -52,12 +60,13 @@ class Journal:
         self._budget = limits.MAX_HISTORY_BYTES if directory else limits.MAX_HISTORY_BYTES_IN_MEMORY
         self._sizes: Counter[Kind] = Counter()
         self.last_id = 0
-        with self._turn():
+        stored = self._path is not None and self._path.is_file() and self._path.stat().st_size > 0
+        with self._turn(PeerdError if stored else Uncreated):
             try:
                 self._open()
-            except sqlite3.OperationalError:  # The disk is at fault, and not the file.
-                raise
-            except (sqlite3.DatabaseError, ValueError) as error:
+            except (sqlite3.DatabaseError, msgspec.DecodeError, ValueError, TypeError) as error:
+                if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF not in DAMAGE:
+                    raise
                 self._set_aside(error)
                 self._open()
 
@@ -96,33 +105,43 @@ class Journal:
             self._database.close()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self, failure: type[PeerdError] = PeerdError) -> Iterator[None]:
         try:
             with self._lock:
                 yield
-        except (sqlite3.Error, OSError) as error:
-            raise PeerdError(f"cannot use the history in {self._path or 'memory'}: {error}") from error
+        except (sqlite3.Error, OSError, MemoryError) as error:
+            reason = "there is not enough memory" if isinstance(error, MemoryError) else error
+            raise failure(f"cannot use the history in {self._path or 'memory'}: {reason}") from error
 
     def _open(self) -> None:
         if self._path:
-            self._path.touch(mode=0o600)
-        self._database = database = sqlite3.connect(self._path or ":memory:", check_same_thread=False)
-        if (found := database.execute("PRAGMA user_version").fetchone()[0]) not in (0, FORMAT):
-            raise ValueError(f"it has format {found}, and this version of peerd reads {FORMAT}")
-        if not found:
-            database.executescript(SCHEMA)
-        last, exact = database.execute("SELECT last, exact FROM ids").fetchone()
-        self.last_id = last if exact else last + UNSAVED_IDS
-        self._sizes.update(
-            dict(database.execute(f"SELECT kind, sum(length(body) + {ROW_BYTES}) FROM records GROUP BY 1"))
-        )
+            os.close(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600))
+        with ExitStack() as unless_sound:
+            self._database = database = sqlite3.connect(self._path or ":memory:", check_same_thread=False)
+            unless_sound.callback(database.close)
+            if (found := database.execute("PRAGMA user_version").fetchone()[0]) not in (0, FORMAT):
+                raise PeerdError(
+                    f"cannot use the history in {self._path}: it has format {found}, and this version of peerd reads "
+                    f"{FORMAT}. It is left as it is; to start without it, move it away."
+                )
+            if not found:
+                database.executescript(SCHEMA)
+            last, exact = database.execute("SELECT last, exact FROM ids").fetchone()
+            self.last_id = last if exact else last + UNSAVED_IDS
+            # SQLite has no checksums, and a peer reads its events back as it starts.
+            for (body,) in database.execute(
+                "SELECT CAST(body AS BLOB) FROM records WHERE kind IN ('routine', 'event')"
+            ):
+                msgspec.json.decode(body)
+            query = f"SELECT kind, sum(length(body) + {ROW_BYTES}) FROM records GROUP BY 1"
+            self._sizes.update(dict(database.execute(query)))
+            unless_sound.pop_all()
 
     def _set_aside(self, error: Exception) -> None:
         assert self._path
-        self._database.close()
         names = (self._path.with_name(f"history.set-aside-{number}.sqlite") for number in itertools.count(1))
         aside = self._path.rename(next(name for name in names if not name.exists()))
-        log.warning("the history cannot be read (%s); it is set aside as %s", error, aside)
+        log.warning("the history is damaged (%s); it is set aside as %s", error, aside)
 
     def _thin(self, kind: Kind, room: float) -> None:
         """Keeps the last record of each stretch of time. Stretches widen with age, and all of them until it fits."""

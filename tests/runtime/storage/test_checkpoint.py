@@ -1,14 +1,18 @@
-import asyncio
+import errno
+import io
 import json
 import time
 import zipfile
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from peerd import PeerdError
+from peerd.core.settings import Settings
 from peerd.numerics.window import Window
-from peerd.runtime.storage import checkpoint
+from peerd.runtime.storage import archive, still
+from tests.numerics.test_sources import labels_of
 from tests.peers import until
 
 POINTS = np.random.default_rng(0).normal(1e9, 1, (50, 2))
@@ -102,7 +106,6 @@ def from_the_future(path):
         (flip_a_bit, {}, "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:500]), {}, "damaged"),
         (lambda path: path.write_bytes(b""), {}, "damaged"),
-        (from_the_future, {}, "format 3"),
         (lambda path: None, {"fields": "a,b"}, "other fields"),
         (lambda path: None, {"normalize": True}, "normalize"),
     ],
@@ -144,16 +147,76 @@ async def test_a_failing_disk_spares_the_peer_and_the_last_checkpoint(embed, sav
     await until(lambda: "No space left" not in str(peer.status()["hints"]))
 
 
-@pytest.mark.parametrize("arrivals", [0, 1, 7, 30, 250])
-async def test_the_copy_is_the_window_however_fast_points_arrive(monkeypatch, arrivals):
-    monkeypatch.setattr(checkpoint, "PIECE_VALUES", 8)
-    window = Window(100, 1)
-    window.add(np.arange(130.0)[:, None], 0)
-    copying = asyncio.create_task(checkpoint.copy_window(window))
-    turns = 0
-    while not copying.done():
-        window.add(np.arange(window.end, window.end + arrivals, dtype=float)[:, None], 0)
-        turns += 1
-        await asyncio.sleep(0)
-    assert turns > 1
-    assert np.array_equal(np.concatenate(copying.result()), window.recent(100))
+async def test_a_later_format_stops_the_start(embed, tmp_path):
+    from_the_future(path := tmp_path / "checkpoint.zip")
+    data = path.read_bytes()
+    with pytest.raises(PeerdError, match="format 3"):
+        await embed(state_dir=tmp_path)
+    assert path.read_bytes() == data
+
+
+@pytest.mark.parametrize("where", [(zipfile.ZipExtFile, "read"), (Window, "add")])
+@pytest.mark.parametrize(
+    ("failure", "said"), [(MemoryError(), "not enough memory"), (OSError(errno.EIO, "I/O error"), "I/O error")]
+)
+async def test_a_fault_of_the_machine_stops_the_start(embed, saved, tmp_path, monkeypatch, where, failure, said):
+    await saved()
+    with monkeypatch.context() as patch:
+        patch.setattr(*where, Mock(side_effect=failure))
+        with pytest.raises(PeerdError, match=said):
+            await embed(state_dir=tmp_path)
+    assert (await embed(state_dir=tmp_path)).status()["window"]["points"] == len(POINTS)
+
+
+def everything(file):
+    reader = archive.Reader(file, Settings(fields=("x0", "x1")))
+    pieces = [(rows.tolist(), labels) for rows, labels, _ in reader.pieces()]
+    return pieces, reader.monitors().keys(), reader.intake(), reader.tree()
+
+
+@pytest.fixture
+async def small(embed, tmp_path):
+    peer = await embed(state_dir=tmp_path)
+    peer.add([[1, 2], [3, 4]], labels=["a", "b"])
+    await peer.close()
+    return (tmp_path / "checkpoint.zip").read_bytes()
+
+
+def test_any_damaged_byte_is_found_or_is_harmless(small):
+    sound, found = everything(io.BytesIO(small)), 0
+    for place in range(len(small)):
+        for bit in (1, 8, 128):
+            data = bytearray(small)
+            data[place] ^= bit
+            try:
+                assert everything(io.BytesIO(data)) == sound
+            except archive.Unfit:
+                found += 1
+    assert found > len(small)
+
+
+def test_no_failed_read_passes_for_damage(small):
+    class Disk(io.BytesIO):
+        reads, failing = 0, None
+
+        def read(self, *size):
+            self.reads += 1
+            if self.reads == self.failing:
+                raise OSError(errno.EIO, "I/O error")
+            return super().read(*size)
+
+    everything(sound := Disk(small))
+    for Disk.failing in range(1, sound.reads + 1):
+        with pytest.raises(OSError, match="I/O error"):
+            everything(Disk(small))
+
+
+async def test_a_window_of_many_pieces_comes_back_with_its_labels(embed, tmp_path, monkeypatch):
+    monkeypatch.setattr(still, "PIECE_VALUES", 14)
+    labels = [f"site {number % 3}" for number in range(len(POINTS))]
+    first = await embed(state_dir=tmp_path, window=40)
+    first.add(POINTS, labels=labels)
+    await first.close()
+    window = (await embed(state_dir=tmp_path, window=40))._service.driver.node.window
+    assert np.array_equal(window.recent(99), POINTS[10:])
+    assert labels_of(window) == labels[10:]
