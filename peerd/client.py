@@ -4,9 +4,11 @@ It needs no event loop. Nothing is ever sent twice: a failure raises PeerdError,
 """
 
 import socket
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 from urllib.parse import urlencode, urlsplit
@@ -21,7 +23,8 @@ from peerd.points.formats import arrays
 from peerd.points.formats.packed import NIL, pack
 from peerd.points.receipts import Receipt, schema_of
 from peerd.points.schema import Schema
-from peerd.runtime.address import HTTP_PORT, INGEST_PORT, LOOPBACK, UNIX, Address, unix_socket
+from peerd.runtime.address import HTTP_PORT, INGEST_PORT, LOOPBACK, TLS, UNIX, Address, unix_socket
+from peerd.runtime.tls.trust import Trust, complaint
 from peerd.runtime.tokens import check_token, read_token
 
 if TYPE_CHECKING:
@@ -44,7 +47,11 @@ TIMEOUT = 30.0
 
 
 class Client:
-    """With neither address, both are the defaults. With `http` alone, points go there too. Threads may share one."""
+    """With neither address, both are the defaults. With `http` alone, points go there too. Threads may share one.
+
+    With `ca_file` it speaks TLS, and trusts the certificates in that file. For those that the system trusts, write the
+    addresses as tls://HOST:PORT and https://HOST:PORT.
+    """
 
     def __init__(
         self,
@@ -53,10 +60,12 @@ class Client:
         *,
         token: str | None = None,
         token_file: str | Path | None = None,
+        ca_file: str | Path | None = None,
         timeout: float = TIMEOUT,
     ) -> None:
         self._ingest, self._http = (ingest, http) if ingest or http else (INGEST, HTTP)
         self._token = read_token(token_file) if token_file else None if token is None else check_token(token)
+        self._trust = Trust(ca_file)
         self._timeout = timeout
         self._sender: Sender | None = None
         self._sending = threading.Lock()
@@ -80,7 +89,7 @@ class Client:
         with self._sending:
             if self._sender is None or self._sender.stale():
                 self.close()
-                self._sender = Sender(self._ingest, self._token, self._timeout)
+                self._sender = Sender(self._ingest, self._token, self._timeout, self._trust)
             sender, before = self._sender, self._sender.receipt
             batch = arrays.read(sender.schema, points, labels)
             try:
@@ -173,22 +182,29 @@ class Client:
 
         if self._http is None:
             raise ConfigError("this Client was given only an ingest address; give it the peer's `http` too")
-        url = urlsplit(self._http if "://" in self._http else f"http://{self._http}")
+        url = urlsplit(
+            self._http if "://" in self._http else f"{'https' if self._trust.given else 'http'}://{self._http}"
+        )
         if url.scheme not in ("http", "https") or url.username is not None:
             raise ConfigError("the HTTP address must be HOST:PORT, or an http:// or https:// URL with no password")
         secure = url.scheme == "https"
-        host, port = Address.parse(url.netloc, 443 if secure else 80 if url.path.strip("/") else HTTP_PORT)
-        kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        if self._trust.given and not secure:
+            raise ConfigError(f"ca_file asks for TLS, and {self._http} for none. Write https://, or leave ca_file out.")
+        proxied = url.path.strip("/") or self._http.lower().startswith("https://")
+        host, port = Address.parse(url.netloc, (443 if secure else 80) if proxied else HTTP_PORT)
+        kind = (
+            partial(http.client.HTTPSConnection, context=self._trust.context) if secure else http.client.HTTPConnection
+        )
         connection = kind(host or LOOPBACK, port, timeout=self._timeout + patience)
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         try:
             connection.connect()
-            with suppress(ConnectionError):  # A refusal may come before the whole body is sent.
+            with suppress(ConnectionError, ssl.SSLEOFError):  # A refusal may come before the whole body is sent.
                 connection.request(method, url.path.rstrip("/") + path, body, headers)
             response = connection.getresponse()
             answer = msgspec.json.decode(response.read())
         except OSError as error:
-            raise PeerdError(f"cannot reach {self._http}: {_cause(error)}. Is a peer running there?") from error
+            raise _unreachable(self._http, error) from error
         except (http.client.HTTPException, msgspec.DecodeError):
             answer = None
         finally:
@@ -203,10 +219,12 @@ class Client:
 class Sender:
     """One connection to an ingest socket. `receipt` is the latest that the peer has sent."""
 
-    def __init__(self, address: str, token: str | None = None, timeout: float = TIMEOUT) -> None:
+    def __init__(
+        self, address: str, token: str | None = None, timeout: float = TIMEOUT, trust: Trust | None = None
+    ) -> None:
         self.address = address
         self._unpacker = msgpack.Unpacker(max_buffer_size=limits.MAX_VALUE_BYTES)
-        self._socket = _connect(address, timeout)
+        self._socket = _connect(address, timeout, trust or Trust())
         with self._guard():
             self._socket.sendall(msgpack.packb(token) if token else b"")
             if self.confirm()["rejected"]:
@@ -232,7 +250,7 @@ class Sender:
     def finish(self) -> Receipt:
         """Close this side, even in the middle of a batch, and wait for the last receipt."""
         with self._guard():
-            self._socket.shutdown(socket.SHUT_WR)
+            socket.socket.shutdown(self._socket, socket.SHUT_WR)  # An SSLSocket's own would stop decrypting.
             while self._next_receipt():
                 pass
         self.close()
@@ -245,7 +263,7 @@ class Sender:
         try:
             self._socket.recv(1)
         except OSError as error:
-            return not isinstance(error, BlockingIOError)
+            return not isinstance(error, BlockingIOError | ssl.SSLWantReadError)
         finally:
             self._socket.settimeout(timeout)
         return True
@@ -284,20 +302,35 @@ class UnreachableError(PeerdError):
     """No connection was made, so nothing was sent."""
 
 
-def _connect(address: str, timeout: float) -> socket.socket:
+class TlsError(UnreachableError):
+    """The handshake failed in a way that waiting will not mend."""
+
+
+def _connect(address: str, timeout: float, trust: Trust) -> socket.socket:
     try:
         if not address.startswith(UNIX):
-            host, port = Address.parse(address, INGEST_PORT)
+            host, port = Address.parse(address.removeprefix(TLS), INGEST_PORT)
             connection = socket.create_connection((host or LOOPBACK, port), timeout)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return connection
+            secure = trust.given or address.startswith(TLS)
+            return trust.context.wrap_socket(connection, server_hostname=host or LOOPBACK) if secure else connection
         with unix_socket() as connection:
             connection.settimeout(timeout)
             connection.connect(address.removeprefix(UNIX))
             return connection.dup()
     except (OSError, UnicodeError) as error:
-        raise UnreachableError(f"cannot reach {address}: {_cause(error)}. Is a peer running there?") from error
+        raise _unreachable(address, error) from error
+
+
+def _unreachable(address: str, error: Exception) -> UnreachableError:
+    if problem := complaint(error):
+        return TlsError(f"cannot reach {address}: {problem}")
+    return UnreachableError(f"cannot reach {address}: {_cause(error)}. Is a peer running there?")
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, ssl.SSLEOFError):
+        return "the connection closed"
+    if isinstance(error, TimeoutError):
+        return "timed out"
     return str(getattr(error, "strerror", None) or error).lower()

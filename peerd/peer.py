@@ -59,6 +59,7 @@ from peerd.runtime.status import (
 )
 from peerd.runtime.storage.checkpoint import Checkpoints
 from peerd.runtime.threads import in_thread
+from peerd.runtime.tls.certificate import Certificate
 from peerd.runtime.tokens import read_token
 
 if TYPE_CHECKING:
@@ -220,6 +221,8 @@ class Peer:
     async def _live(self, started: asyncio.Future[None]) -> None:
         """Opens the parts, and closes them in reverse, so that the last checkpoint has every accepted point."""
         token = read_token(self.config.token_file) if self.config.token_file else None
+        cert_file, key_file = self.config.tls_cert_file, self.config.tls_key_file
+        certificate = Certificate(cert_file, key_file) if cert_file and key_file else None
         async with AsyncExitStack() as parts:
             listener = await self._listen("listen", parts)
             service = self._assemble(sockets.bound(listener) if listener else None, parts)
@@ -227,7 +230,7 @@ class Peer:
             await service.past.save()  # From now on, a crash may lose ids that were given out.
             await _restore(service)
             async with AsyncExitStack() as doors:
-                await self._open_doors(service, token, doors)
+                await self._open_doors(service, token, certificate, doors)
                 self._running = service
                 parts.callback(setattr, self, "_running", None)
                 await self._run(service, listener, doors, started)
@@ -290,25 +293,30 @@ class Peer:
         addresses = Addresses(listen=str(bound) if bound else None, ingest=None, http=None)
         return Service(settings, intake, driver, events, history, past, microclusters, checkpoints, addresses)
 
-    async def _open_doors(self, service: Service, token: str | None, stack: AsyncExitStack) -> None:
+    async def _open_doors(
+        self, service: Service, token: str | None, certificate: Certificate | None, stack: AsyncExitStack
+    ) -> None:
         config = self.config
 
         def take(batch: Batch) -> Batch:
             return service.take(batch, id(asyncio.current_task()))  # Each connection has a task of its own.
 
         if config.ingest:
-            ingest = IngestServer(service.schema, config.window, take, token)
+            ingest = IngestServer(service.schema, config.window, take, service.unfinished, token, certificate)
             stack.push_async_callback(ingest.close)
             await ingest.start(config.ingest, movable="ingest" not in config.model_fields_set)
             service.addresses["ingest"] = ingest.address
         if config.http and (listener := await self._listen("http", stack)):
-            service.addresses["http"] = str(sockets.bound(listener))
+            service.addresses["http"] = f"{'https://' if certificate else ''}{sockets.bound(listener)}"
             guard = Guard(token, Address.parse(config.http), config.allow_hosts)
-            await stack.enter_async_context(serve_http(service, listener, guard))
+            await stack.enter_async_context(serve_http(service, listener, guard, certificate))
+        if token and not certificate and (exposed := config.exposed_doors):
+            remedy = "set --tls-cert-file and --tls-key-file, unless a tunnel or a proxy encrypts it"
+            log.warning("the token for %s crosses the network in the clear; %s", " and ".join(exposed), remedy)
         if config.mqtt:
             service.mqtt = Mqtt(config.mqtt, service.schema, take, service.intake.seen)
             stack.push_async_callback(service.mqtt.close)
-            own = identity(config.state_dir, (config.cluster, service.settings.name, service.addresses))
+            own = identity(config.state_dir, (config.cluster, service.settings.name, _bare(service.addresses)))
             await service.mqtt.start(own, config.mqtt_password_file, config.mqtt_ca_file)
 
     async def _listen(self, setting: str, stack: AsyncExitStack) -> socket.socket | None:
@@ -316,6 +324,11 @@ class Peer:
             return None
         movable = setting not in self.config.model_fields_set
         return stack.enter_context(await sockets.listen(Address.parse(address), setting, movable=movable))
+
+
+def _bare(addresses: Addresses) -> dict[str, str | None]:
+    """Without their schemes, so that a peer that takes up TLS keeps its session at a broker."""
+    return {door: str(address).rpartition("://")[2] if address else None for door, address in addresses.items()}
 
 
 def _first(error: BaseException) -> BaseException:

@@ -9,6 +9,7 @@ import click
 import numpy as np
 
 from peerd.cli import render
+from peerd.cli.access import ca_option, token_option
 from peerd.cli.files import FILE, file_options, warn
 from peerd.cli.options import setting_options
 from peerd.client import HTTP, Client
@@ -29,7 +30,8 @@ from peerd.points.files import PointFile, ReadOptions, open_files
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Save it there.")
 @click.option("--clear", is_flag=True, help="Remove the baseline from every peer.")
 @click.option("--http", default=HTTP, show_default=True, metavar="ADDRESS", help="A peer's HTTP address.")
-@click.option("--token-file", envvar="PEERD_TOKEN_FILE", metavar="FILE", help="The peer's token.")
+@token_option
+@ca_option
 @file_options
 @setting_options(ModelOptions, without="baseline")
 def command(
@@ -38,6 +40,7 @@ def command(
     clear: bool,
     http: str,
     token_file: str | None,
+    ca_file: str | None,
     reading: ReadOptions,
     options: ModelOptions,
 ) -> None:
@@ -48,7 +51,7 @@ def command(
     """
     if clear and (paths or output):
         raise ConfigError("--clear removes the baseline; give it no files and no --output")
-    with Client(http=http, token_file=token_file) as client:
+    with Client(http=http, token_file=token_file, ca_file=ca_file) as client:
         if clear:
             client.clear_baseline()
             click.echo("The baseline is removed.")

@@ -6,16 +6,16 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import click
 
+from peerd.cli.access import ca_option, token_option
 from peerd.cli.feeder import PATIENCE_SECONDS, Feeder, Outbox
 from peerd.cli.files import FILE, file_options, read_rate
-from peerd.client import INGEST, Sender, UnreachableError
+from peerd.client import INGEST, Sender, TlsError, UnreachableError
 from peerd.errors import ConfigError
 from peerd.points.batch import Batch
 from peerd.points.files import ReadOptions
@@ -23,6 +23,7 @@ from peerd.points.files.source import STDIN
 from peerd.points.generate import Clusters
 from peerd.points.schema import TWICE, Names, Schema, listing
 from peerd.runtime.lists import items, markers
+from peerd.runtime.tls.trust import Trust
 from peerd.runtime.tokens import read_token
 
 GENERATED_RATE = 200.0
@@ -31,14 +32,15 @@ _TICK_SECONDS = 0.02  # Rows that are due within this time go out together.
 
 @click.command("feed")
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=FILE)
-@click.option("--to", default=INGEST, show_default=True, metavar="HOST:PORT", help="The ingest socket, or unix:PATH.")
+@click.option("--to", default=INGEST, show_default=True, metavar="HOST:PORT", help="Also tls://HOST:PORT or unix:PATH.")
 @click.option("--rate", callback=partial(read_rate, 1e12), metavar="ROWS", help="Rows a second. Default: all at once.")
 @click.option("--fields", multiple=True, metavar="NAME,...", help="Pick columns by name. Default: the peer's fields.")
 @click.option("--missing", multiple=True, metavar="X,...", help='Further values that mean "no reading".')
 @click.option("--label-field", metavar="NAME", help="The column or key with the device. Default: the peer's.")
 @click.option("--time-field", metavar="NAME", help="The column or key with the time. Default: the peer's.")
 @click.option("--vector-field", metavar="NAME", help="The column or key with the whole point. Default: the peer's.")
-@click.option("--token-file", envvar="PEERD_TOKEN_FILE", metavar="FILE", help="The peer's token.")
+@token_option
+@ca_option
 @click.option("--wait", default=2.0, show_default=True, metavar="SECONDS", help="How long the peer may take to start.")
 @click.option("--generate", is_flag=True, help=f"Send shifting clusters, {GENERATED_RATE:g} rows a second by default.")
 @click.option("--count", type=click.IntRange(1), metavar="N", help="Generate this many rows and stop.")
@@ -58,6 +60,7 @@ def command(
     time_field: str | None,
     vector_field: str | None,
     token_file: str | None,
+    ca_file: str | None,
     wait: float,
     generate: bool,
     count: int | None,
@@ -86,7 +89,7 @@ def command(
 
     gc.freeze()  # Searching the libraries for garbage at exit would add a tenth to a short run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    connect = partial(Sender, to, read_token(token_file) if token_file else None)
+    connect = partial(Sender, to, read_token(token_file) if token_file else None, trust=Trust(ca_file))
     outbox = Outbox(_connect(connect, wait), connect, max(wait, PATIENCE_SECONDS))
     try:
         feeder, schema = Feeder(outbox), outbox.sender.schema
@@ -110,9 +113,12 @@ def _listed(option: str, read: Callable[[str], Iterable[Any]], values: tuple[str
 def _connect(connect: Callable[[], Sender], wait: float) -> Sender:
     deadline = time.monotonic() + wait
     while time.monotonic() < deadline:
-        with suppress(UnreachableError):
+        try:
             return connect()
-        time.sleep(0.1)
+        except TlsError:
+            raise
+        except UnreachableError:
+            time.sleep(0.1)
     return connect()
 
 

@@ -12,7 +12,7 @@ import click
 
 from peerd import limits
 from peerd.cli.files import warn
-from peerd.client import LostError, Sender, UnreachableError
+from peerd.client import LostError, Sender, TlsError, UnreachableError
 from peerd.errors import PeerdError
 from peerd.points.batch import Batch
 from peerd.points.files import PointFile, ReadOptions
@@ -37,6 +37,7 @@ class Outbox:
         self._doubtful = 0  # So many of the first batches were sent and never confirmed.
         self._lost_at: float | None = None
         self._retry_at = 0.0
+        self._complaint = ""
 
     def put(self, batch: Batch) -> None:
         if batch.records:
@@ -90,6 +91,9 @@ class Outbox:
                 self.sender.close()
                 self._lost_at = time.monotonic()
                 _say(f"{error}. The rows are kept until it is back.")
+            elif isinstance(error, TlsError) and str(error) != self._complaint:
+                self._complaint = str(error)
+                _say(f"{error}. The rows are still kept.")
 
     def _reconnect(self) -> None:
         sender = self._connect()

@@ -40,14 +40,13 @@ def progress_bars() -> Iterator[Callable[[str, float], None]]:
 
         def progress(label: str, share: float) -> None:
             nonlocal bar
+            if not sys.stderr.isatty():
+                return
             if bar is None or bar.label != label:
                 if bar:
                     bar.update(BAR_STEPS - bar.pos)
                 stack.close()
-                hidden = not sys.stderr.isatty()
-                bar = stack.enter_context(
-                    click.progressbar(length=BAR_STEPS, label=label, file=sys.stderr, hidden=hidden)
-                )
+                bar = stack.enter_context(click.progressbar(length=BAR_STEPS, label=label, file=sys.stderr))
             bar.update(round(share * BAR_STEPS) - bar.pos)
 
         yield progress

@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from peerd.cli import render
+from peerd.cli.access import ca_option, token_option
 from peerd.client import HTTP, Client
 from peerd.errors import ConfigError, PeerdError
 from peerd.runtime.status import SiteList, Status, Tree
@@ -17,12 +18,13 @@ from peerd.runtime.status import SiteList, Status, Tree
 @click.option("--tree", is_flag=True, help="Show every peer, with its parent, points and idle time.")
 @click.option("--sites", is_flag=True, help="Show the sites that stand out most.")
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as it came.")
-@click.option("--token-file", envvar="PEERD_TOKEN_FILE", metavar="FILE", help="The peer's token.")
-def command(url: str, tree: bool, sites: bool, as_json: bool, token_file: str | None) -> None:
+@token_option
+@ca_option
+def command(url: str, tree: bool, sites: bool, as_json: bool, token_file: str | None, ca_file: str | None) -> None:
     """Show the state and centroids of the peer whose HTTP is at URL, by default 127.0.0.1:7402."""
     if tree and sites:
         raise ConfigError("--tree and --sites are two tables; ask for one")
-    with Client(http=url.rstrip("/").removesuffix("/status"), token_file=token_file) as client:
+    with Client(http=url.rstrip("/").removesuffix("/status"), token_file=token_file, ca_file=ca_file) as client:
         answer: Any = client.tree() if tree else client.sites() if sites else client.status()
     try:
         msgspec.convert(answer, Tree if tree else SiteList if sites else Status)

@@ -42,6 +42,12 @@ class Config(Options):
         """The addresses that this peer was told to dial."""
         return (self.parent,) if self.parent else self.join
 
+    @property
+    def exposed_doors(self) -> dict[str, str]:
+        """The addresses of ingest and HTTP that other machines may reach, by their settings."""
+        doors = {"ingest": None if str(self.ingest).startswith(UNIX) else self.ingest, "http": self.http}
+        return {setting: address for setting, address in doors.items() if address and _exposed(address)}
+
     def point_schema(self) -> Schema:
         by_field = len(self.field_names) > 1 and any(FIELD in url for url in self.mqtt)
         hold = self.hold or (FIELD_TOPIC_HOLD if by_field else None)
@@ -162,9 +168,10 @@ class Config(Options):
                     f"{setting}: {address} is not loopback, so peers need a key.\n"
                     "Make one with `peerd keygen cluster.key`, and give every peer --key-file cluster.key."
                 )
-        for setting, address in (("ingest", self.ingest), ("http", self.http)):
-            local_socket = setting == "ingest" and str(address).startswith(UNIX)
-            if not local_socket and _exposed(address) and not (self.token_file or self.no_auth):
+        if bool(self.tls_cert_file) != bool(self.tls_key_file):
+            raise ConfigError("tls_cert_file and tls_key_file go together. Set both; they may name the same file.")
+        for setting, address in self.exposed_doors.items():
+            if not (self.token_file or self.no_auth):
                 raise ConfigError(
                     f"{setting}: {address} is not loopback, so others could reach it.\n"
                     "Set --token-file, or --no-auth if everyone who can reach it is trusted."

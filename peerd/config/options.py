@@ -151,6 +151,12 @@ class Options(DemoOptions):
     )
     key_file: File | None = setting(None, "FILE", "The cluster key, for TLS between peers. Required off loopback.")
     token_file: File | None = setting(None, "FILE", "A token that ingest and HTTP demand.")
+    tls_cert_file: File | None = setting(
+        None,
+        "FILE",
+        "A certificate and its chain, as PEM. Ingest and HTTP then speak only TLS. Renewals are picked up.",
+    )
+    tls_key_file: File | None = setting(None, "FILE", "That certificate's private key, as PEM with no password.")
     no_auth: bool = setting(False, "", "Open ingest and HTTP off loopback with no token.")
     allow_hosts: Annotated[tuple[Host, ...], Listed] = setting(
         (), "NAME,...", "Further host names that HTTP answers to when it has no token."

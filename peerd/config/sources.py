@@ -48,5 +48,5 @@ def from_environment() -> dict[str, str]:
 
 
 def unknown_variables() -> list[str]:
-    known = {PREFIX + name.upper() for name in (*Options.model_fields, "config")}
+    known = {PREFIX + name.upper() for name in (*Options.model_fields, "config", "ca_file")}
     return sorted(name for name in os.environ if name.startswith(PREFIX) and name not in known)

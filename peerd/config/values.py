@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from peerd import limits
-from peerd.runtime.address import HTTP_PORT, INGEST_PORT, PEER_PORT, UNIX, Address
+from peerd.runtime.address import HTTP_PORT, INGEST_PORT, PEER_PORT, TLS, UNIX, Address
 from peerd.runtime.durations import seconds
 from peerd.runtime.ingest.topics import Subscription
 from peerd.runtime.lists import items, markers, path, ranges
@@ -31,6 +31,8 @@ def _none(value: Any) -> Any:
 def _listening(port: int, text: str) -> str:
     if text == UNIX:
         raise ValueError(f"{text!r} names no path")
+    if text.startswith((TLS, "https://")):
+        raise ValueError("write HOST:PORT alone; TLS for ingest and HTTP comes with tls_cert_file and tls_key_file")
     return text if port == INGEST_PORT and text.startswith(UNIX) else str(Address.parse(text, port))
 
 

@@ -9,7 +9,7 @@ from peerd import limits
 from peerd.errors import ConfigError
 
 LOOPBACK = "127.0.0.1"
-UNIX = "unix:"
+UNIX, TLS = "unix:", "tls://"
 PEER_PORT, INGEST_PORT, HTTP_PORT = 7400, 7401, 7402
 
 _FORM = re.compile(r"(?:\[(?P<ipv6>[^\]\s]+)\]|(?P<host>[\w.-]*))(?::(?P<port>[0-9]{1,5}))?")

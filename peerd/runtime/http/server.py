@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import socket
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -19,6 +18,8 @@ from peerd.runtime.http.dashboard.plot import Plotter
 from peerd.runtime.http.guard import Guard
 from peerd.runtime.http.uploads import Patient
 from peerd.runtime.service import SERVICE, Service
+from peerd.runtime.tls.certificate import Certificate
+from peerd.runtime.tls.transport import Secured
 
 ROUTES = (routes.routes, bodies.routes, drift.routes, dashboard.routes)
 
@@ -35,7 +36,7 @@ _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_inf
 
 @asynccontextmanager
 async def serve_http(
-    service: Service, listener: socket.socket, guard: Guard, tls: ssl.SSLContext | None = None
+    service: Service, listener: socket.socket, guard: Guard, tls: Certificate | None = None
 ) -> AsyncIterator[None]:
     app = web.Application(middlewares=[_errors_as_json, guard.check])
     app[SERVICE] = service
@@ -56,11 +57,9 @@ async def serve_http(
     assert runner.server
     connect = guard.connections(runner.server)
     server = await asyncio.get_running_loop().create_server(
-        lambda: Patient(connect()),
+        lambda: Secured(tls.context(), Patient(connect())) if tls else Patient(connect()),
         sock=listener,
         backlog=limits.MAX_HTTP_CONNECTIONS,
-        ssl=tls,
-        ssl_handshake_timeout=limits.TLS_SECONDS if tls else None,
     )
     try:
         yield

@@ -11,41 +11,51 @@ import errno
 import logging
 import socket
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from peerd import limits
-from peerd.errors import PeerdError
+from peerd.errors import BusyError, InputError, PeerdError
 from peerd.points.batch import Batch
 from peerd.points.schema import Schema
 from peerd.points.stream import Stream
-from peerd.runtime.address import UNIX, Address, unix_socket
+from peerd.runtime.address import TLS, UNIX, Address, unix_socket
+from peerd.runtime.budget import SWELLING, Budget, Claim, Pace
+from peerd.runtime.ingest.channel import Channel, TlsChannel
 from peerd.runtime.sockets import bound, cause, listen
+from peerd.runtime.tls.certificate import Certificate
 
 log = logging.getLogger(__name__)
 
-_READ_BYTES = 1 << 20
-_ALL_READ_BYTES = 1 << 24  # What was read waits for further turns, so with many connections each reads less.
+_DISCARD_BYTES = 1 << 20
 _LINGER_SECONDS = 1.0  # Closing on unread bytes resets the connection, which can destroy a refusal's receipt.
 _DRAIN_SECONDS = 0.5  # At shutdown, for what has already arrived.
-_PROBE_SECONDS = 60  # Of silence, before TCP asks whether the sender's machine is still there.
 
 
 class IngestServer:
     """`sink` gets every batch, and returns what became of it. Its points may be float32, read-only, or none at all."""
 
-    def __init__(self, schema: Schema, window: int, sink: Callable[[Batch], Batch], token: str | None = None) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        window: int,
+        sink: Callable[[Batch], Batch],
+        budget: Budget,
+        token: str | None = None,
+        certificate: Certificate | None = None,
+    ) -> None:
         self.address = ""  # Once started, with the port that the system chose for port 0.
         self._new_stream = partial(Stream, schema, window, sink, token=token)
-        self._sink = sink
+        self._sink, self._budget, self._certificate = sink, budget, certificate
         self._listener: socket.socket | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._waiting: set[asyncio.Future[None]] = set()
         self._turn = asyncio.Lock()
         self._connections = 0
-        self._buffered = 0
+        self._faults: set[tuple[str, int]] = set()
         self._closing = False
 
     @property
@@ -56,9 +66,10 @@ class IngestServer:
         """Listen on HOST:PORT or unix:PATH. If the port is taken, a `movable` server takes any that is free."""
         if address.startswith(UNIX):
             self._listener, self.address = _listen_unix(Path(address.removeprefix(UNIX))), address
+            self._certificate = None  # Nothing on such a socket crosses a network.
         else:
             self._listener = await listen(Address.parse(address), "ingest", movable=movable)
-            self.address = str(bound(self._listener))
+            self.address = f"{TLS if self._certificate else ''}{bound(self._listener)}"
         self._own(asyncio.create_task(self._accept(self._listener)))
 
     async def close(self) -> None:
@@ -97,84 +108,102 @@ class IngestServer:
 
     async def _serve(self, connection: socket.socket) -> None:
         stream = self._new_stream()
+        channel = TlsChannel(connection, self._certificate) if self._certificate else Channel(connection)
         self._connections += 1
         try:
             with connection, suppress(OSError):  # A reset: only the unfinished line is lost, and it was not accepted.
-                _configure(connection)
-                if self._connections > limits.MAX_INGEST_CONNECTIONS:
-                    await self._refuse(connection, stream)
-                elif not await self._read(connection, stream):
+                channel.configure()
+                crowded = self._connections > limits.MAX_INGEST_CONNECTIONS
+                if not await (self._refuse if crowded else self._read)(channel, stream):
                     return
                 async with asyncio.timeout(_LINGER_SECONDS if stream.failure else None):
-                    await _send_receipt(connection, stream)
-                    connection.shutdown(socket.SHUT_WR)
-                    while stream.failure and await self._readable(connection) and connection.recv(_READ_BYTES):
+                    await channel.write(stream.encoded_receipt())
+                    await channel.shut()
+                    while stream.failure and await self._readable(connection) and connection.recv(_DISCARD_BYTES):
                         pass
         finally:
             self._connections -= 1
 
-    async def _refuse(self, connection: socket.socket, stream: Stream) -> None:
-        """The first byte says which format the refusal should have."""
+    async def _refuse(self, channel: Channel, stream: Stream) -> bool:
+        """The first byte says which format the refusal should have. False if the sender cannot be told."""
+        if not channel.established:
+            return False  # Handshakes beyond the limit would take time and memory without bound.
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):
-                if await self._readable(connection):
-                    stream.note_format(connection.recv(1))
+                if await self._readable(channel.socket):
+                    stream.note_format(channel.read(1) or b"")
         stream.fail(f"the peer has {limits.MAX_INGEST_CONNECTIONS} ingest connections, and takes no more")
-
-    async def _read(self, connection: socket.socket, stream: Stream) -> bool:
-        """Read until the stream ends or fails. False if the peer stops first."""
-        held = 0
-        try:
-            async with asyncio.timeout(None if stream.admitted else limits.TOKEN_SECONDS) as token_due:
-                while not stream.failure:
-                    if not await self._readable(connection) and not _has_data(connection):
-                        return False
-                    ended = await self._take_turn(connection, stream)
-                    self._buffered += stream.buffered - held
-                    held = stream.buffered
-                    if ended:
-                        break
-                    if stream.admitted and token_due.when() is not None:
-                        token_due.reschedule(None)
-                    # Small lines are spared, so that a few hoarders cannot get everyone else refused.
-                    fair = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS
-                    if self._buffered > limits.MAX_INGEST_BUFFERED_BYTES and held > fair:
-                        self._sink(stream.fail("the peer holds too many unfinished records; send shorter ones"))
-        except TimeoutError:
-            if stream.admitted:
-                raise
-            stream.fail(f"no token came within {limits.TOKEN_SECONDS:g} s")
-        finally:
-            self._buffered -= held
         return True
 
-    async def _take_turn(self, connection: socket.socket, stream: Stream) -> bool:
+    async def _read(self, channel: Channel, stream: Stream) -> bool:
+        """Read until the stream ends or fails. False if the peer stops first."""
+        try:
+            with Claim(self._budget) as claim:
+                pace = Pace(claim)
+                async with asyncio.timeout(limits.TOKEN_SECONDS) as proof_due:
+                    while not stream.failure:
+                        if stream.admitted and channel.established and proof_due.when() is not None:
+                            proof_due.reschedule(None)
+                        if not (channel.ended or await pace.wait(self._readable(channel.socket)) or channel.has_data()):
+                            return False
+                        if await self._take_turn(channel, stream, claim, pace):
+                            break
+                        await claim.hold(stream.buffered)
+        except TimeoutError:
+            if not proof_due.expired():
+                raise
+            missing = "token" if channel.established else "TLS handshake"
+            stream.fail(f"no {missing} came within {limits.TOKEN_SECONDS:g} s")
+        except (BusyError, InputError) as error:
+            if not channel.established:
+                stream.note_format(channel.opening)
+            with suppress(PeerdError):  # The peer has stopped.
+                self._sink(stream.fail(str(error)))
+        except OSError:
+            raise
+        except Exception as error:
+            self._fail(stream, error)
+        return True
+
+    async def _take_turn(self, channel: Channel, stream: Stream, claim: Claim, pace: Pace) -> bool:
         """Read what has arrived, or a share of it. True once the sender has shut its side."""
         batches: Iterator[Batch] | None = None
-        ended = False
+        data: bytes | None = None
         while True:
             async with self._turn:
                 if batches is None:
-                    try:
-                        data = connection.recv(min(_READ_BYTES, _ALL_READ_BYTES // self._connections))
-                    except BlockingIOError:
-                        return False
-                    ended = not data
-                    batches = stream.end() if ended else stream.feed(data)
-                stopped_at = self._deliver(batches)
+                    data = channel.read(self._budget.portion)
+                    batches = iter(()) if data is None else stream.feed(data) if data else stream.end()
+                    pace.moved(len(data or b""))
+                    claim.note(stream.buffered + SWELLING * len(data or b""))
+                stopped_at = self._deliver(stream, batches)
                 await asyncio.sleep(0)  # With the lock held, so that one turn runs in each pass of the loop.
             if stopped_at is None:
-                return ended
-            if stopped_at.asks:
-                await _send_receipt(connection, stream)  # A sender that asks and never reads waits here.
+                await channel.flush()
+                return data == b""
+            if stopped_at.asks:  # A sender that asks and never reads waits here.
+                await pace.wait(channel.write(stream.encoded_receipt()))
 
-    def _deliver(self, batches: Iterator[Batch]) -> Batch | None:
+    def _deliver(self, stream: Stream, batches: Iterator[Batch]) -> Batch | None:
         """Pass batches on until one asks for a receipt or the turn is over, and return that one."""
         deadline = time.perf_counter() + limits.TURN_SECONDS
-        for batch in batches:
-            if batch.asks or time.perf_counter() > deadline:
-                return batch
+        try:
+            for batch in batches:
+                if batch.asks or time.perf_counter() > deadline:
+                    return batch
+        except PeerdError as error:
+            stream.fail(str(error))
+        except Exception as error:  # Here even an OSError is no news of the connection.
+            self._fail(stream, error)
         return None
+
+    def _fail(self, stream: Stream, error: Exception) -> None:
+        """A fault is logged once for each place in the code, since a sender may come back with the same bytes."""
+        stream.fail(f"a fault in peerd ({type(error).__name__}) ended the connection; the peer's log has more")
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+        if (place := (frame.f_code.co_filename, line)) not in self._faults:
+            self._faults.add(place)
+            log.error("a fault in peerd ended an ingest connection", exc_info=error)
 
     async def _readable(self, sock: socket.socket) -> bool:
         """Wait for something to read. False, at once, when the peer is stopping."""
@@ -195,26 +224,6 @@ class IngestServer:
 def _wake(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
         waiter.set_result(None)
-
-
-def _has_data(connection: socket.socket) -> bool:
-    with suppress(BlockingIOError):
-        connection.recv(1, socket.MSG_PEEK)
-        return True
-    return False
-
-
-async def _send_receipt(connection: socket.socket, stream: Stream) -> None:
-    await asyncio.get_running_loop().sock_sendall(connection, stream.encoded_receipt())
-
-
-def _configure(connection: socket.socket) -> None:
-    connection.setblocking(False)
-    if connection.family in (socket.AF_INET, socket.AF_INET6):
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        if hasattr(socket, "TCP_KEEPIDLE"):
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _PROBE_SECONDS)
 
 
 def _listen_unix(path: Path) -> socket.socket:

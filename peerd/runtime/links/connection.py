@@ -16,8 +16,8 @@ from peerd.core.effects import Send
 from peerd.core.events import Refused
 from peerd.core.inputs import Closed, Congested, Input, Opened, Received, Receiving
 from peerd.errors import ProtocolError
-from peerd.runtime.links.session import Session
 from peerd.runtime.sockets import cause
+from peerd.runtime.tls.session import Session
 from peerd.wire.framing import FrameReader, encode
 from peerd.wire.overhead import ANSWERED, HANDSHAKE, wire_bytes
 

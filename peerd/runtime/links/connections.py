@@ -7,6 +7,7 @@ loopback. Their number is bounded, and each step in opening one has a deadline o
 import asyncio
 import itertools
 import socket
+import ssl
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -19,9 +20,9 @@ from peerd.runtime.address import Address
 from peerd.runtime.links.connection import Connection, Give, Traffic
 from peerd.runtime.links.preamble import Preamble
 from peerd.runtime.links.refusals import Unreachable
-from peerd.runtime.links.session import Session
 from peerd.runtime.links.tls import Key
 from peerd.runtime.sockets import Record, bound, cause, resolve, socket_address
+from peerd.runtime.tls.session import Session
 from peerd.wire.messages import PROTOCOL_VERSION
 
 ACCEPT_PAUSE_SECONDS = 0.1  # After the system refuses to accept, as when it is out of descriptors.
@@ -132,9 +133,7 @@ class Connections:
                     key = await self._agree_on_key(sock, dialled=record is not None)
                 # A root dials its own `join` address too, which costs nothing on any link.
                 traffic = Traffic() if is_own() else self.traffic
-            if session := Session(key, dialled=record is not None) if key else None:
-                async with asyncio.timeout(limits.TLS_SECONDS):
-                    await session.shake_hands(sock)
+            session = await _prove(sock, key.dialling if record else key.listening) if key else None
             connection = Connection(self, Opened(next(self._numbers), remote.host, dialled), session, traffic)
             # The transport gets a copy of the socket, so that the caller closes its own whatever happens.
             await loop.connect_accepted_socket(lambda: connection, sock.dup())
@@ -163,3 +162,13 @@ class Connections:
         self.traffic.bytes_received += len(theirs.encode())
         fingerprint = self._preamble.agree(theirs)
         return None if fingerprint is None else self._keys[fingerprint]
+
+
+async def _prove(sock: socket.socket, context: ssl.SSLContext) -> Session:
+    session = Session(context)
+    try:
+        async with asyncio.timeout(limits.TLS_SECONDS):
+            await session.shake_hands(sock)
+    except ssl.SSLError as error:
+        raise ProtocolError(f"it did not prove that it has the key ({error.reason})") from error
+    return session

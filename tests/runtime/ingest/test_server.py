@@ -11,6 +11,7 @@ from peerd import limits
 from peerd.errors import PeerdError
 from peerd.points.checks import check
 from peerd.points.schema import Schema
+from peerd.runtime.budget import Budget
 from peerd.runtime.ingest.server import IngestServer
 from tests.peers import until
 
@@ -20,11 +21,14 @@ class Ingest:
 
     def __init__(self, stack, token):
         self.points = []
-        self.server = IngestServer(Schema(("x", "y")), 50, self.take, token)
+        self.fault = None
+        self.server = IngestServer(Schema(("x", "y")), 50, self.take, Budget(limits.MAX_UNFINISHED_BYTES), token)
         self._stack = stack
         stack.push_async_callback(self.server.close)
 
     def take(self, batch):
+        if self.fault and [6, 6] in batch.points.tolist():
+            raise self.fault
         batch = check(Schema(("x", "y")), batch)
         self.points += batch.points.tolist()
         return batch
@@ -94,6 +98,21 @@ async def test_a_refusal_reaches_a_sender_that_is_still_writing(serve):
     assert (receipt["accepted"], receipt["error"][:16]) == (1, "a line is longer")
 
 
+@pytest.mark.parametrize("fault", [KeyError("secret"), MemoryError(), OSError("secret")])
+async def test_a_fault_ends_one_connection_with_a_true_receipt_and_is_logged_once(serve, caplog, fault):
+    ingest = await serve()
+    ingest.fault = fault
+    for done in (1, 2):
+        reader, writer = await ingest.open(b"1,2\n")
+        await until(lambda: len(ingest.points) == done)  # noqa: B023
+        writer.write(b"6,6\n" * 100_000)
+        receipt = json.loads(await reader.readline())
+        assert (receipt["accepted"], "a fault in peerd" in receipt["error"]) == (1, True)
+        assert "secret" not in str(receipt)
+    assert json.loads(await ingest.send(b"3,4\n"))["accepted"] == 1
+    assert [record.exc_info[1] for record in caplog.records] == [fault]
+
+
 async def test_a_token_is_needed_and_not_waited_for_long(serve, monkeypatch):
     ingest = await serve(token="s3cret")
     assert json.loads(await ingest.send(b"s3cret\n1,2\n"))["accepted"] == 1
@@ -116,7 +135,8 @@ async def test_connections_are_bounded(serve, monkeypatch):
 
 
 async def test_unfinished_lines_are_bounded_over_all_connections(serve, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_INGEST_BUFFERED_BYTES", 100_000)
+    monkeypatch.setattr(limits, "MAX_UNFINISHED_BYTES", 100_000)
+    monkeypatch.setattr(limits, "STALL_SECONDS", 0.05)
     ingest = await serve()
     readers = [(await ingest.open(b" " * 60_000))[0] for _ in range(2)]
     reads = [asyncio.create_task(reader.readline()) for reader in readers]

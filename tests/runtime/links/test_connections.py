@@ -12,8 +12,8 @@ from peerd.core.inputs import Closed, Congested, Opened
 from peerd.runtime.address import Address
 from peerd.runtime.links.connections import Connections
 from peerd.runtime.links.preamble import Preamble
-from peerd.runtime.links.session import Session
 from peerd.runtime.links.tls import read_keys, write_key
+from peerd.runtime.tls.session import Session
 from peerd.wire.framing import FrameReader
 from peerd.wire.messages import PROTOCOL_VERSION, Direction
 from peerd.wire.overhead import HANDSHAKE, wire_bytes

@@ -4,15 +4,15 @@ import ssl
 
 import pytest
 
-from peerd.runtime.links.session import Session
 from peerd.runtime.links.tls import read_keys, write_key
+from peerd.runtime.tls.session import Session
 
 
 @pytest.fixture
 async def sessions(tmp_path):
     write_key(tmp_path / "key")
     (key,) = read_keys(tmp_path / "key")
-    ends, pair = socket.socketpair(), (Session(key, dialled=True), Session(key, dialled=False))
+    ends, pair = socket.socketpair(), (Session(key.dialling), Session(key.listening))
     with ends[0], ends[1]:
         for end in ends:
             end.setblocking(False)

@@ -1,0 +1,1 @@
+"""TLS over sockets that peerd reads itself, and the certificates of ingest and HTTP."""
