@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from peerd.core.context import Context
+from peerd.core.passes import Passes
 from peerd.core.tree.tree import Tree
 from peerd.numerics import Floats
 from peerd.numerics.window import Window
@@ -48,6 +49,7 @@ class Local:
     context: Context
     tree: Tree
     window: Window
+    passes: Passes
     pulse: Pulse
     scale: Scale
     microclusters: MicroclusterSource | None = None

@@ -15,6 +15,7 @@ from peerd.core.models.messages import Nudge
 from peerd.core.models.monitor import ModelMonitor
 from peerd.core.monitors.registry import MONITORS
 from peerd.core.news.board import Board
+from peerd.core.passes import Passes
 from peerd.core.questions.asks import Asks
 from peerd.core.questions.waves import Waves
 from peerd.core.settings import Settings
@@ -60,7 +61,8 @@ class Node:
         self.tree = tree = Tree(context)
         self._pulse = Pulse(now)
         self.scale = Scale(as_scale(settings.scale))
-        local = Local(context, tree, self.window, self._pulse, self.scale, microclusters)
+        passes = Passes(context)
+        local = Local(context, tree, self.window, passes, self._pulse, self.scale, microclusters)
         self.waves = Waves(local)
         self._asks = Asks(context, self.waves)
         self.monitors = tuple(kind(local, self.waves, number) for number, kind in enumerate(MONITORS))
@@ -76,6 +78,7 @@ class Node:
             self.waves,
             self._asks,
             *self.monitors,
+            passes,
             self.board,
         )
         self._window_due = math.inf

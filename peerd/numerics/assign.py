@@ -8,52 +8,50 @@ from functools import cached_property
 import numpy as np
 
 from peerd.numerics import Floats, Indices, Rows
+from peerd.numerics.adding import COST, COUNT, DISTANCE, FEW_VALUES, NARROW_ROWS, OFFSET, Adder
 from peerd.numerics.distances import chunk_rows, chunks, squared_norms
+from peerd.numerics.float32 import ROUNDING, Float32Frame
 from peerd.numerics.labels import Labeller
+from peerd.numerics.scales import scaled
 
-FEW_VALUES = 1 << 12  # On fewer, the number of NumPy calls counts for more than their arithmetic.
-NARROW_ROWS = 8  # Dimensions. Along rows shorter than this, NumPy is so slow that turning them into columns pays...
-LONG_ROWS = 64  # ...and along rows this long, a dot product for each pays.
+__all__ = ["COST", "COUNT", "DISTANCE", "OFFSET", "Centroids", "moved", "offsets_and_counts", "step_size", "steps"]
+
 FLOAT32_ERROR = 1e-5  # About the most that float32 adds to a sum, as a share of the distances summed.
-LEAST_SLACK = 1e-15  # Lengths much under this have squares that float32 takes for 0.
-MOST_FLOAT32_REACH = 1e18  # The square of a longer distance overflows in float32, which would make an outlier of it.
-
-# The columns of a table of sums. It has a row for each centroid and, where there is a reach, a last row that only
-# counts the outliers. Tables about the same centroids add up.
-OFFSET = slice(0, -3)  # The sum of x − centroid.
-DISTANCE = -3
-COUNT = -2
-COST = -1  # The sum of squared distances.
+# Lengths much under the first have squares that float32 takes for 0, and the square of one over the second overflows.
+FLOAT32_LENGTHS = (1e-15, 1e18)
 
 
 class Centroids:
-    """Centroids made ready for assigning many points.
+    """Centroids made ready for assigning many points. They are in scaled units, and points are divided by `scale`.
 
-    `slack` is the length by which a point's part in a table of sums may be off. Where it allows, float32 points are
-    summed in float32. A point further than `reach` from its centroid is an outlier, and adds to no centroid's sums.
+    `slack` is the length by which a point's part in a table of sums may be off. Where it allows, points are summed in
+    float32. A point further than `reach` from its centroid is an outlier, and adds to no centroid's sums.
 
     >>> labels, distances = Centroids(np.array([[0.0, 0.0], [10.0, 0.0]])).nearest(np.array([[7.0, 4.0]]))
     >>> labels.tolist(), distances.tolist()
     ([1], [5.0])
     """
 
-    def __init__(self, centers: Floats, slack: float = 0.0, reach: float | None = None) -> None:
-        self.centers = centers
-        self.reach = reach
+    def __init__(
+        self, centers: Floats, slack: float = 0.0, reach: float | None = None, scale: Floats | None = None
+    ) -> None:
+        self.centers, self.slack, self.reach = centers, slack, reach
         self.shape = (len(centers) + (reach is not None), centers.shape[1] + 3)  # Of a table of sums.
         self._k, self._dim = centers.shape
-        self._slack = slack
-        self._labeller = Labeller(centers) if self._k > 1 else None
-        self._wide = _Adder(centers, reach)
+        self._scale = scale
+        self._wide = Adder(centers, reach)
+        self._has_slack = slack > FLOAT32_LENGTHS[0] and (reach or 0) < FLOAT32_LENGTHS[1]
         self.chunk = chunk_rows(self._k + self._dim)  # How many points are best taken at once.
 
-    def nearest(self, points: Rows) -> tuple[Indices, Floats]:
-        """Each point's centroid, and its distance from it."""
+    def nearest(self, points: Rows, *, rough: bool = False) -> tuple[Indices, Floats]:
+        """Each point's centroid, and its distance from it. If `rough`, that of a float32 point has five digits."""
         labels = np.empty(len(points), dtype=np.intp)
         squares = np.empty(len(points))
+        rough = rough and points.dtype == np.float32 and points.size >= FEW_VALUES and self._dim >= NARROW_ROWS
+        find = self._find_roughly if rough and self._frame.usable else self._find
         for part in chunks(len(points), self._k + self._dim):
-            labels[part] = self._labeller.label(points[part]) if self._labeller else 0
-            squares[part] = self._wide.differences(points[part], labels[part])[1]
+            found, squares[part] = find(points[part])
+            labels[part] = 0 if found is None else found
         return labels, np.sqrt(squares)
 
     def sums(self, points: Rows, weights: Floats | None = None) -> Floats:
@@ -67,79 +65,52 @@ class Centroids:
         """A table of sums for each of `runs` equal runs of the points. Several runs must fit one `chunk`."""
         return self.sums(points)[None] if len(points) > self.chunk else self._tables(points, runs, None)
 
+    def _label(self, points: Rows, converted: Rows | None = None) -> Indices | None:
+        return self._labeller.label(points, converted) if self._k > 1 else None
+
+    def _find(self, points: Rows) -> tuple[Indices | None, Rows]:
+        labels = self._label(points)
+        return labels, self._wide.differences(scaled(points, self._scale), labels)[1]
+
+    def _find_roughly(self, points: Rows) -> tuple[Indices | None, Rows]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            converted = self._frame.convert(points)
+            labels = self._label(points, converted)
+            squares = self._narrow.differences(converted, labels)[1].astype(float)
+        least = max(self._frame.error(points) / FLOAT32_ERROR, FLOAT32_LENGTHS[0]) ** 2
+        if len(unsure := np.flatnonzero(~((squares > least) & (squares < np.inf)))):
+            theirs = None if labels is None else labels[unsure]
+            squares[unsure] = self._wide.differences(scaled(points[unsure], self._scale), theirs)[1]
+        return labels, squares
+
     def _tables(self, points: Rows, runs: int, weights: Floats | None) -> Rows:
-        labels = self._labeller.label(points) if self._labeller else None
-        if points.size >= FEW_VALUES and points.dtype == np.float32 and self._narrow:
+        """Half of the slack is for rounding the points and the centroids, and half for adding up."""
+        quick = self._has_slack and points.size >= FEW_VALUES
+        if quick and self._frame.usable and self._frame.error(points) <= self.slack / 2:
             with np.errstate(over="ignore", invalid="ignore"):  # What overflows fails the test.
-                tables = self._narrow.add_up(points, labels, runs, weights)
-                if (FLOAT32_ERROR * tables[..., DISTANCE] <= self._slack / 2 * tables[..., COUNT]).all():
+                converted = self._frame.convert(points)
+                labels = self._label(points, converted)
+                tables = self._narrow.add_up(converted, labels, runs, weights)
+                if (FLOAT32_ERROR * tables[..., DISTANCE] <= self.slack / 2 * tables[..., COUNT]).all():
                     return tables
-        return self._wide.add_up(points, labels, runs, weights)
-
-    @cached_property
-    def _narrow(self) -> "_Adder | None":
-        """None if rounding the centroids would take more than its half of the slack."""
-        with np.errstate(over="ignore"):
-            rounded = self.centers.astype(np.float32)
-        fits = self._slack > LEAST_SLACK and squared_norms(rounded - self.centers).max() <= (self._slack / 2) ** 2
-        return _Adder(rounded, self.reach) if fits and (self.reach or 0) < MOST_FLOAT32_REACH else None
-
-
-class _Adder:
-    """Sums over labelled points, in the centroids' type. With one centroid there need be no labels."""
-
-    def __init__(self, centers: Rows, reach: float | None) -> None:
-        self._centers = centers
-        self._reach = reach
-        self._k, self._dim = centers.shape
-        self._ones = np.ones(self._dim, centers.dtype)
-
-    @cached_property
-    def _identity(self) -> Rows:
-        return np.eye(self._k + (self._reach is not None), dtype=self._centers.dtype)
-
-    def differences(self, points: Rows, labels: Indices | None) -> tuple[Rows, Rows]:
-        """Each point less its centroid, and the squared norms of those."""
-        offsets = self._centers.take(np.zeros(len(points), dtype=np.intp) if labels is None else labels, axis=0)
-        np.subtract(points, offsets, offsets)
-        return offsets, squared_norms(offsets) if self._dim >= LONG_ROWS else np.square(offsets) @ self._ones
-
-    def add_up(self, points: Rows, labels: Indices | None, runs: int, weights: Floats | None) -> Rows:
-        """`terms` is what each point adds to a table, in a column of its own. Long offsets stay in rows, apart."""
-        apart = self._dim >= NARROW_ROWS and points.size >= FEW_VALUES
-        terms = np.empty((3 if apart else self._dim + 3, len(points)), self._centers.dtype)
-        if apart:
-            offsets, terms[COST] = self.differences(points, labels)
         else:
-            own = self._centers if labels is None else self._centers.take(labels, axis=0)
-            offsets = np.subtract(points.T, own.T, terms[OFFSET])
-            self._ones.dot(offsets * offsets, terms[COST])
-        np.sqrt(terms[COST], terms[DISTANCE])
-        terms[COUNT] = 1
+            labels = self._label(points)
+        return self._wide.add_up(scaled(points, self._scale), labels, runs, weights)
 
-        if self._reach is not None:
-            labels = np.zeros(len(points), dtype=np.intp) if labels is None else labels
-            if terms[DISTANCE].max(initial=0) > self._reach:
-                far = terms[DISTANCE] > self._reach
-                labels = np.where(far, self._k, labels)
-                terms[: DISTANCE + 1, far] = terms[COST, far] = 0
-                if apart:
-                    offsets[far] = 0
+    @cached_property
+    def _labeller(self) -> Labeller:
+        return Labeller(self.centers, self._scale)
 
-        members = terms[COUNT, :, None] if labels is None else self._identity.take(labels, axis=0)
-        if weights is not None:
-            members = members * weights[:, None]
-        tables = _products(terms, members, runs)
-        return np.concatenate([_products(offsets.T, members, runs), tables], axis=2) if apart else tables
+    @cached_property
+    def _frame(self) -> Float32Frame:
+        if self._k > 1:
+            return self._labeller.frame
+        far = 4 * ROUNDING * np.linalg.norm(self.centers) > self.slack
+        return Float32Frame(self.centers, self._scale, self.centers[0] if far else None)
 
-
-def _products(terms: Rows, members: Rows, runs: int) -> Rows:
-    """For each run of points, a row for each cluster with the sum of its members' terms."""
-    if runs == 1:
-        table: Rows = terms.dot(members).T
-        return table[None]
-    by_run = terms.reshape(len(terms), runs, -1).swapaxes(0, 1) @ members.reshape(runs, -1, members.shape[1])
-    return by_run.swapaxes(1, 2)
+    @cached_property
+    def _narrow(self) -> Adder:
+        return Adder(self._frame.centers, self.reach)
 
 
 def offsets_and_counts(table: Floats) -> Floats:

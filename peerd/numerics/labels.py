@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.distances import TRUSTED, Distances, chunks, middle, squared_norms
+from peerd.numerics.float32 import Float32Frame, padded
+from peerd.numerics.scales import scaled
 
 FAR = 1e3  # Centroids are far from the origin when their median's squared norm is this many times their variance.
 # With fewer arithmetic steps or fewer points, the further NumPy calls that float32 needs cost more than they save.
@@ -24,14 +26,14 @@ FLOAT32_NORMS = (1e-24, 1e24)  # Of the centroids' largest squared norm. Beyond 
 
 
 class Labeller:
-    """For two or more centroids, and a chunk of points at a time.
+    """For two or more centroids in scaled units, and a chunk of points in the user's units at a time.
 
     >>> Labeller(np.array([[0.0], [2.0]])).label(np.array([[0.5], [1.5]])).tolist()
     [0, 1]
     """
 
-    def __init__(self, centers: Floats) -> None:
-        self._centers = centers
+    def __init__(self, centers: Floats, scale: Floats | None = None) -> None:
+        self._centers, self._scale = centers, scale
         k, dim = centers.shape
         # Moving the origin costs a pass over the points, so it stays put unless the centroids are far from it.
         median = middle(centers)
@@ -46,35 +48,38 @@ class Labeller:
             else math.inf
         )
 
-    def label(self, points: Rows) -> Indices:
-        if len(points) < self._many:
+    @cached_property
+    def frame(self) -> Float32Frame:
+        return Float32Frame(self._centers, self._scale, self._origin)
+
+    def label(self, points: Rows, converted: Rows | None = None) -> Indices:
+        """`converted` is the same points in `frame`, if the caller has them."""
+        if len(points) < self._many or not self.frame.usable:
             return self._settle(points)
-        labels, doubtful = self._sift(points)
+        with np.errstate(over="ignore", invalid="ignore"):  # A score that overflows leaves its point with no winner.
+            labels, doubtful = self._sift(self.frame.convert(points) if converted is None else converted)
         if len(doubtful):
             labels[doubtful] = self._settle(points[doubtful])
         return labels
-
-    def _about_origin(self, points: Rows) -> Rows:
-        return points if self._origin is None else points - self._origin
 
     def _sift(self, points: Rows) -> tuple[Indices, Indices]:
         """Labels from float32, and the places of the points that had no clear winner."""
         slopes, bias, names = self._narrow
         rounding = SCORE_ERROR * math.sqrt(points.shape[1] + 4)
-        with np.errstate(over="ignore", invalid="ignore"):  # A score that overflows leaves its point with no winner.
-            scores = slopes @ self._about_origin(points).astype(np.float32, copy=False).T
-            scores += bias
-            best = scores.min(axis=0)
-            winners = (scores <= best + rounding * (np.abs(best) + self._largest_norm)).view(np.uint8)
+        scores = (slopes @ points.T)[: len(bias)]
+        scores += bias
+        best = scores.min(axis=0)
+        winners = (scores <= best + rounding * (np.abs(best) + self._largest_norm)).view(np.uint8)
         # Where there is one winner, this sum is its label.
         labels: Indices = (winners * names).sum(axis=0, dtype=names.dtype).astype(np.intp)
         return labels, np.flatnonzero(winners.sum(axis=0, dtype=names.dtype) != 1)
 
     def _settle(self, points: Rows) -> Indices:
+        points = scaled(points, self._scale)
         if self._crowded:
             scores = self._crowded.to(points)
         else:
-            scores = self._about_origin(points).dot(self._slopes)
+            scores = (points if self._origin is None else points - self._origin).dot(self._slopes)
             scores += self._bias
         labels: Indices = scores.argmin(axis=1)
         return labels
@@ -84,7 +89,9 @@ class Labeller:
         """Slopes, bias and label with a row for each centroid, since NumPy is slow along short rows."""
         k = len(self._bias)
         names = np.arange(k, dtype=np.min_scalar_type(k))
-        return self._slopes.T.astype(np.float32), self._bias[:, None].astype(np.float32), names[:, None]
+        slopes = np.zeros((padded(k), len(self._slopes)), np.float32)
+        slopes[:k] = self._slopes.T
+        return slopes, self._bias[:, None].astype(np.float32), names[:, None]
 
     @cached_property
     def _crowded(self) -> Distances | None:

@@ -4,17 +4,16 @@ The ring is cut into blocks, and a block that changed is summed afresh. Nothing 
 leaves no trace once it has left the window, and a point that came and went between two updates is never assigned.
 """
 
+import heapq
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from peerd.numerics import Floats, Rows
 from peerd.numerics.assign import Centroids
-from peerd.numerics.scales import scaled
 from peerd.numerics.window import Window
 
 
@@ -43,18 +42,31 @@ class ClusterSums(Statistic):
     def __init__(self, centroids: Centroids, scale: Floats | None) -> None:
         k, dim = centroids.centers.shape
         super().__init__(centroids.shape, (k + 16) * (dim + 4), centroids.chunk)
-        self._centroids, self._scale = centroids, scale
+        self._centroids = Centroids(centroids.centers, centroids.slack, centroids.reach, scale)
 
     def sums(self, points: Rows, runs: int) -> Rows:
-        return self._centroids.tables(scaled(points, self._scale), runs)
+        return self._centroids.tables(points, runs)
 
 
 @dataclass(slots=True)
 class Update:
-    """`run` gives the window's sums, and may be called on another thread. `work` estimates its arithmetic steps."""
+    """It may run on another thread. `work` estimates its arithmetic steps."""
 
     work: int
-    run: Callable[[], Floats]
+    steps: Iterable[int]  # Each gives a row of the ring, and on being resumed sums some rows from there.
+    total: Callable[[], Floats]  # The window's sums, once the steps are done.
+
+    def run(self) -> Floats:
+        for _ in self.steps:
+            pass
+        return self.total()
+
+
+def in_one_pass(updates: Sequence[Update]) -> list[Floats]:
+    """The updates go along the ring side by side, so that each row comes from memory once and then from the cache."""
+    for _ in heapq.merge(*(update.steps for update in updates)):
+        pass
+    return [update.total() for update in updates]
 
 
 class WindowStatistics:
@@ -82,7 +94,7 @@ class WindowStatistics:
         full = len(window) == window.capacity  # Then every point that left was overwritten by one that came.
         if full and window.end - self._end <= min(size, window.capacity - block * size) - into:
             self._start, self._end = window.start, window.end
-            return Update(self._block_work + self._blocks.size, partial(self._sum_one, block))
+            return Update(self._block_work + self._blocks.size, self._sum_one(block), self._total)
 
         changed, held = self._blocks_of(max(self._end, window.start), window.end), [slice(0, window.capacity)]
         if not full:
@@ -90,35 +102,34 @@ class WindowStatistics:
             held = window.spans(window.start, window.end)
         self._start, self._end = window.start, window.end
 
-        def run() -> Floats:
-            for first, stop in changed:
-                self._sum(first, stop, held)
-            table: Floats = np.add.reduce(self._blocks)
-            return table
+        work = sum(stop - first for first, stop in changed) * self._block_work + self._blocks.size
+        return Update(work, self._sum(sorted(changed), held), self._total)
 
-        return Update(sum(stop - first for first, stop in changed) * self._block_work + self._blocks.size, run)
-
-    def _sum_one(self, block: int) -> Floats:
-        """The usual update on a slow stream, in as few steps as can be."""
-        rows = self._window.ring[block * self._size : (block + 1) * self._size]
-        self._blocks[block] = self._statistic.sums(rows, 1)
+    def _total(self) -> Floats:
         table: Floats = np.add.reduce(self._blocks)
         return table
+
+    def _sum_one(self, block: int) -> Iterator[int]:
+        """The usual update on a slow stream, in as few steps as can be."""
+        yield (lo := block * self._size)
+        self._blocks[block] = self._statistic.sums(self._window.ring[lo : lo + self._size], 1)
 
     def _blocks_of(self, lo: int, hi: int) -> list[tuple[int, int]]:
         """The ranges of blocks that hold positions `lo` to `hi`."""
         spans = self._window.spans(lo, hi) if lo < hi else []
         return [(span.start // self._size, -(-span.stop // self._size)) for span in spans]
 
-    def _sum(self, first: int, stop: int, held: list[slice]) -> None:
-        """Sum a range of blocks afresh, over the rows that are `held`."""
-        self._blocks[first:stop] = 0
-        for span in held:
-            lo, hi = max(span.start, first * self._size), min(span.stop, stop * self._size)
-            while lo < hi:  # Several whole blocks at once, or a part of one.
-                block, into = divmod(lo, self._size)
-                count = 1 if into else min((hi - lo) // self._size, self._run) or 1
-                rows = self._window.ring[lo : min(hi, (block + count) * self._size)]
-                blocks = self._blocks[block : block + count]
-                blocks += self._statistic.sums(rows, count)
-                lo += len(rows)
+    def _sum(self, ranges: list[tuple[int, int]], held: list[slice]) -> Iterator[int]:
+        """Sum ranges of blocks afresh, over the rows that are `held`."""
+        for first, stop in ranges:
+            self._blocks[first:stop] = 0
+            for span in held:
+                lo, hi = max(span.start, first * self._size), min(span.stop, stop * self._size)
+                while lo < hi:  # Several whole blocks at once, or a part of one.
+                    yield lo
+                    block, into = divmod(lo, self._size)
+                    count = 1 if into else min((hi - lo) // self._size, self._run) or 1
+                    rows = self._window.ring[lo : min(hi, (block + count) * self._size)]
+                    blocks = self._blocks[block : block + count]
+                    blocks += self._statistic.sums(rows, count)
+                    lo += len(rows)

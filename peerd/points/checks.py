@@ -45,7 +45,7 @@ def screen(schema: Schema, batch: Batch) -> Batch:
 def _tests(schema: Schema, rows: Rows, partial: bool) -> list[tuple[str, NDArray[np.bool_]]]:
     """Each problem that the rows may have, with the values that have it."""
     tests: list[tuple[str, NDArray[np.bool_]]] = []
-    sound = not len(rows) or (rows.min() >= -limits.MAX_VALUE and rows.max() <= limits.MAX_VALUE)  # NaN fails.
+    sound = float(np.vdot(rows, rows)) <= limits.MAX_VALUE**2  # One pass, which NaN and an overflow fail too.
     if sound and not (schema.missing or schema.bounds):
         return tests
     # A Python float is compared in the rows' own precision, so -9999.9 is found among float32 too.

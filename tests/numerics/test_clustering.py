@@ -97,3 +97,17 @@ def test_cells_part_small_clusters_that_are_far_from_the_rest(far):
             blobs(rng, centers, 2000, 0.1, [0.485, 0.485, 0.01, 0.01, 0.01]), None, 180, rng
         ).centers
         assert distances(cells, centers).min(axis=1).max() < 1
+
+
+@pytest.mark.parametrize("scale", [None, 3.0, 1e-25])
+@pytest.mark.parametrize(("k", "unit", "origin"), [(1, 1, 0), (7, 1, 0), (7, 1, 1e4), (7, 1e-22, 0), (7, 1e22, 0)])
+def test_rough_distances_have_five_digits_even_beside_a_centroid(scale, k, unit, origin):
+    rng = np.random.default_rng(0)
+    centers = (rng.normal(0, 5, (k, 20)) + origin) * unit
+    noise = rng.normal(size=(2000, 20)) * np.logspace(-7, 3, 2000)[:, None]
+    points = centers[rng.integers(k, size=2000)] + noise * unit
+    points, divisors = points.astype(np.float32), np.full(20, scale or 1.0)
+    labels, found = Centroids(centers / divisors, scale=scale and divisors).nearest(points, rough=True)
+    truth = distances(points / divisors, centers / divisors)
+    assert labels.tolist() == truth.argmin(axis=1).tolist()
+    assert found == pytest.approx(truth.min(axis=1), rel=1e-5, abs=0)

@@ -3,8 +3,9 @@ import pytest
 
 from peerd import limits
 from peerd.numerics.assign import COUNT, DISTANCE, OFFSET, Centroids
-from peerd.numerics.statistics import ClusterSums, WindowStatistics
+from peerd.numerics.statistics import ClusterSums, WindowStatistics, in_one_pass
 from peerd.numerics.window import Window
+from tests.core.harness import distances
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -80,3 +81,43 @@ def test_arrival_times_take_bounded_room():
         window.expire(step / 1000)
     assert len(window.ages(20)) <= limits.MAX_ARRIVALS + 1
     assert 10_000 <= len(window) <= 10_011
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize(("dim", "k"), [(2, 1), (3, 7), (20, 1), (20, 6), (300, 9)])
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-3, 300), (1e6, 1e5), (1e-25, 0), (1e24, 0), (1, 1e12)])
+def test_sums_of_scaled_points_with_outliers_stay_within_their_slack(kind, dim, k, unit, origin):
+    rng = np.random.default_rng(0)
+    scale, centers = rng.uniform(0.1, 10, dim) * unit, rng.normal(0, 4, (k, dim)) + origin
+    points = centers[rng.integers(k, size=3000)] + rng.normal(size=(3000, dim))
+    points[::97] += 1000
+    points, reach, slack = (points * scale).astype(kind), 9 * dim**0.5, 1e-3
+    found = Centroids(centers, slack, reach, scale).sums(points)
+
+    gaps = distances(points / scale, centers)
+    labels = np.where(gaps.min(axis=1) > reach, k, gaps.argmin(axis=1))
+    assert found[:, COUNT].tolist() == np.bincount(labels, minlength=k + 1).tolist()
+    assert not found[k, : DISTANCE + 1].any()
+    for label in range(k):
+        offsets = points[labels == label] / scale - centers[label]
+        assert np.linalg.norm(found[label, OFFSET] - offsets.sum(axis=0)) <= slack * len(offsets)
+        assert abs(found[label, DISTANCE] - np.linalg.norm(offsets, axis=1).sum()) <= slack * len(offsets)
+
+
+def test_one_pass_serves_several_statistics_side_by_side():
+    rng, window, seen = np.random.default_rng(0), Window(4000, 300), []
+
+    class Noted(ClusterSums):
+        def sums(self, points, runs):
+            seen.append(points.ctypes.data)
+            return super().sums(points, runs)
+
+    models = [Centroids(rng.normal(size=(k, 300))) for k in (1, 40)]
+    statistics = [WindowStatistics(window, Noted(each, None)) for each in models]
+    for count in (2500, 3000):  # The second goes round the end of the ring.
+        window.add(rng.normal(size=(count, 300)), 0)
+        seen.clear()
+        for found, model in zip(in_one_pass([each.update() for each in statistics]), models, strict=True):
+            assert found == pytest.approx(model.sums(window.recent(4000)))
+        assert len(seen) > 6
+        assert seen == sorted(seen)

@@ -145,5 +145,4 @@ class Monitor(ABC):
         self._summing_since = self._context.now
         if self._vectors is not None:  # A new model must not put the pace out of step with points that come at it.
             self._pace.spend(self._context.now)
-        update = statistics.update()
-        self._context.compute(update.work, update.run, summed)
+        self._local.passes.run(self, statistics.update(), summed)

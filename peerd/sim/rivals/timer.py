@@ -20,6 +20,7 @@ from peerd.core.models.procedure import Outcome, Plan, rebuild
 from peerd.core.models.profile import Profile
 from peerd.core.models.questions import SumsWave
 from peerd.core.models.runner import Job
+from peerd.core.passes import Passes
 from peerd.core.questions.question import Question
 from peerd.core.questions.waves import WAVE_IDS
 from peerd.core.settings import Settings
@@ -163,7 +164,9 @@ class Timer:
         # A parent comes before its children, so going backwards each peer finds their answers waiting.
         for peer in reversed(range(len(parts))):
             window, holders = self._window(peer, asked[peer]), dict.fromkeys((MEAN, KMEANS), _Holder(version))
-            local = Local(self._context, self._tree, window, Pulse(0), Scale(None), monitors={**holders})
+            local = Local(
+                self._context, self._tree, window, Passes(self._context), Pulse(0), Scale(None), monitors={**holders}
+            )
             question.answer(local, parts[peer].append)
             answers: dict[Any, Any] = dict(enumerate(parts[peer]))
             question.merge(local, number, answers, merged.append)
