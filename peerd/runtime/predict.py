@@ -1,16 +1,16 @@
 """Points to the ids of their nearest centroids, under one model or baseline. Nothing enters the window."""
 
+from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from peerd import limits
 from peerd.core.drift.score import Scorer
 from peerd.model import Model
 from peerd.numerics.assign import Centroids
-from peerd.numerics.scales import scaled
 from peerd.points.batch import Batch
 
 
@@ -20,10 +20,10 @@ class Predictor:
         self.columns = ["ids", "distances"]
         if isinstance(model, Model):
             self.version, self.ids = model.version, np.array(model.ids)
-            self._centroids, self._scale = Centroids(model.centers), model.scale
+            self._centroids = Centroids(model.centers, scale=model.scale)
         else:
             self.version, self.ids = 0, np.array(model.features.ids)
-            self._centroids, self._scale = model.features.centroids, model.features.scale
+            self._centroids = Centroids(model.features.centroids.centers, scale=model.features.scale)
             self.columns.append("p_values")
         k, dim = self._centroids.centers.shape
         # More would hold the event loop. These steps are in bulk, and as a rule take an eighth of the usual time.
@@ -35,10 +35,11 @@ class Predictor:
 
     def encode(self, batch: Batch) -> list[bytes]:
         """The same as the items of JSON arrays."""
-        return [msgspec.json.encode(column)[1:-1] for column in self.predict(batch).values()]
+        write = partial(orjson.dumps, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+        return [write(column)[1:-1] for column in self._columns(batch)]
 
     def _columns(self, batch: Batch) -> list[NDArray[Any]]:
-        labels, distances = self._centroids.nearest(scaled(batch.points, self._scale))
+        labels, distances = self._centroids.nearest(batch.points, rough=True)
         found = [self.ids.take(labels), distances]
         if isinstance(self.model, Scorer):
             found.append(self.model.p_values(distances))
