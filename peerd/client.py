@@ -307,6 +307,8 @@ class TlsError(UnreachableError):
 
 
 def _connect(address: str, timeout: float, trust: Trust) -> socket.socket:
+    if "://" in address and not address.startswith((TLS, UNIX)):
+        raise ConfigError(f"the ingest address must be HOST:PORT, {TLS}HOST:PORT or {UNIX}PATH")
     try:
         if not address.startswith(UNIX):
             host, port = Address.parse(address.removeprefix(TLS), INGEST_PORT)

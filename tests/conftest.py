@@ -7,6 +7,16 @@ import peerd
 from tests.peers import FREE_PORTS, PeerProcess
 
 
+@pytest.fixture(scope="session", autouse=True)
+def bytecode_for_processes(tmp_path_factory):
+    """Where Python may write none, each process of the tests would compile every library again."""
+    with pytest.MonkeyPatch.context() as patch:
+        if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+            patch.delenv("PYTHONDONTWRITEBYTECODE")
+            patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def no_settings_from_the_shell(monkeypatch):
     for name in [name for name in os.environ if name.startswith("PEERD_")]:
