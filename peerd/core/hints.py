@@ -22,7 +22,7 @@ def sampling_noise(radius: float, k: int, window: int) -> float:
 
 def lopsided(settings: Settings, window: Window, scale: Floats | None) -> list[str]:
     points = _latest(window, scale)
-    if window.dim < 2 or len(points) < 32:
+    if window.dim < 2 or len(points) < 32 or settings.parameters.standardize:
         return []
     variances = points.var(axis=0)
     largest = int(np.argmax(variances))

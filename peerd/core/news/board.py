@@ -18,7 +18,7 @@ from peerd.core.drift.view import SiteChanged
 from peerd.core.events import Event
 from peerd.core.local import Local
 from peerd.core.news.channels import Channels
-from peerd.core.news.messages import Below, Delivered, Posting, Postings, Senders, Subject, Told
+from peerd.core.news.messages import Below, Delivered, Posting, Postings, Senders, Subject, Told, Twice
 from peerd.core.news.rejections import Rejections
 from peerd.core.news.roll import Roll
 from peerd.core.tree.links import Link
@@ -111,6 +111,8 @@ class Board:
         match message:
             case Below():
                 self._roll.receive(link, message)
+            case Twice(names):
+                self._roll.probe_towards(set(names))
             case Senders():
                 self.channels.receive(link, message)
             case Delivered(told):
@@ -146,17 +148,17 @@ class Board:
                 self._said[link] = side
         self._announce()
 
-    def _sites(self) -> Iterable[Site]:
+    def _sites(self, doubted: list[Subject]) -> Iterable[Site]:
         if watch := drift_monitor(self._local).watch:
             self._rejections = Rejections(self._local)
-            return watch.latest(limits.MAX_LABELS)
+            return watch.of_note(each.label for each in doubted)
         self._rejections.judge()
         return self._rejections.sites.values()
 
     def _own_postings(self, doubted: list[Subject]) -> dict[Subject, Posting]:
         """A site that is usual is posted only while it is `doubted`: people were last told that it is in trouble."""
         name, postings = self._context.settings.name, []
-        sites = {Subject("site", name, site.label): site for site in self._sites()}
+        sites = {Subject("site", name, site.label): site for site in self._sites(doubted)}
         for subject, site in sites.items():
             if site.state != "usual":
                 event = SiteChanged(site).describe(self._context.settings.fields)

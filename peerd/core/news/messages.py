@@ -48,6 +48,12 @@ class Below(NewsMessage, frozen=True, tag=40):
     removed: Names
 
 
+class Twice(NewsMessage, frozen=True, tag=44):
+    """From a parent: these names stand in two places of the tree, so the links that lead to them should be probed."""
+
+    names: Names
+
+
 class Postings(NewsMessage, frozen=True, tag=41):
     """Changes in the postings on the sender's side of the link."""
 

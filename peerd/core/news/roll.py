@@ -1,10 +1,17 @@
-"""Who has left the tree. Each peer knows the names above and below it, so the root knows all, and it alone judges."""
+"""Who has left the tree. Each peer knows the names above and below it, so the root knows all, and it alone judges.
 
+A peer that comes back elsewhere may leave a dead link behind, over which its window would count a second time. The
+first peer that has the name on two sides has both ways down probed.
+"""
+
+import itertools
 import math
+from collections import Counter
+from collections.abc import Set
 
 from peerd import limits
 from peerd.core.local import Local
-from peerd.core.news.messages import Below, Posting, Subject
+from peerd.core.news.messages import Below, Posting, Subject, Twice
 from peerd.core.tree.attendance import ABSENCE_SECONDS
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
@@ -19,6 +26,7 @@ class Roll:
         self.postings: dict[Subject, Posting] = {}  # At the root.
         self._below: dict[Link, set[str]] = {}
         self._reported: set[str] = set()
+        self._twice: set[str] = set()
         self._missed: dict[str, float] = {}  # Since when.
 
     def attached(self, link: Link) -> None:
@@ -40,10 +48,19 @@ class Roll:
         if len(names) > limits.MAX_ROLL:
             raise ProtocolError("it named too many peers")
 
+    def probe_towards(self, names: Set[str]) -> None:
+        for link, below in self._below.items():
+            if further := names & below:
+                self._links.send(link, Twice(tuple(sorted(further))))
+            if further or link.peer.name in names:
+                self._links.probe(link)
+
     def poll(self) -> float:
         """Returns when to be polled again."""
         now, parent = self._context.now, self._position.parent
-        below = {link.peer.name for link in self._below}.union(*self._below.values())
+        sides = [{link.peer.name, *names} for link, names in self._below.items()]
+        below = set[str]().union(*sides)
+        self._note_doubles([{self._context.settings.name}, *sides])
         if len(below) > limits.MAX_ROLL:
             below = set(sorted(below)[: limits.MAX_ROLL])
         if parent and below != self._reported:
@@ -59,6 +76,11 @@ class Roll:
         if parent is None:
             self._post(overdue)
         return min(self._missed.values(), default=math.inf) + ABSENCE_SECONDS
+
+    def _note_doubles(self, sides: list[set[str]]) -> None:
+        twice = {name for name, count in Counter(itertools.chain(*sides)).items() if count > 1}
+        self.probe_towards(twice - self._twice)
+        self._twice = twice
 
     def _post(self, gone: list[str]) -> None:
         wall = self._context.wall

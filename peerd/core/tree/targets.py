@@ -1,7 +1,10 @@
 """Which addresses a root dials, and when.
 
-It tries every address that it knows of and does not see in its own tree, for ever and with back-off, so islands merge
-and start order does not matter. An address that led only to its own tree is tried seldom, until a peer comes or goes.
+It tries every address that it knows of and does not see in its own tree, with back-off, so islands merge and start
+order does not matter. An address that led only to its own tree is tried seldom, until a peer comes or goes.
+
+An address in `join` is tried for ever. One that was only learned, and fails while all of `join` answers, is most likely
+that of a peer that has left for good: an island would have dialled `join` itself. So it is tried ever less often.
 """
 
 import math
@@ -19,6 +22,7 @@ FIRST_DELAY = 0.1
 LONGEST_DELAY = limits.MISSED_HEARTBEATS + 1
 SETTLED_DELAY = 300
 OUTAGE_SHARE = 1 / 8  # Under `auto`, the delay grows to this share of the time for which an address has failed.
+FORGOTTEN_SECONDS = 30 * 86400.0  # A learned address that has failed for this long is given up.
 # A new root's likeliest addresses nearly always lead somewhere. Dialling all at once would only cost handshakes.
 FIRST_DIALS = 2
 FIRST_SECONDS = 0.5
@@ -77,7 +81,9 @@ class Targets:
         now = self._context.now
         self._targets = {address: self._targets.get(address) or Target(now, now) for address in self._wanted()}
         idle = [address for address in self._targets if address not in busy]
-        times = {address: at for address in idle if (at := self._judge(address)) < math.inf}
+        configured = self._targets.keys() & {*self._position.census.join, self._context.settings.parent}
+        cut_off = not all(self._targets[each].settled or self._is_settled(self._targets[each]) for each in configured)
+        times = {address: self._judge(address, address not in configured, cut_off) for address in idle}
         ripe = sorted((address for address, at in times.items() if at <= now), key=times.__getitem__)
         widens = self._position.root_since + FIRST_SECONDS
         for address in ripe[: max((FIRST_DIALS if now < widens else limits.MAX_DIALS) - len(busy), 0)]:
@@ -100,18 +106,20 @@ class Targets:
         """For a while, distrust peers that say they are in this tree. They may not know yet that they are cut off."""
         self._doubt_until = self._context.now + self.longest
 
-    def _judge(self, address: str) -> float:
+    def _judge(self, address: str, learned: bool, cut_off: bool) -> float:
         """Record what the last try found. Returns when to try again."""
         target, settings = self._targets[address], self._context.settings
         if target.found and address in settings.join:
             (self._own.add if target.found == {"itself"} else self._own.discard)(address)
         if not self._is_settled(target):
-            return target.tried + target.delay
+            outage = target.tried - target.failing_since if learned else 0.0
+            if outage < FORGOTTEN_SECONDS:
+                return target.tried + max(target.delay, 0 if cut_off else OUTAGE_SHARE * outage)
         # A name that led a lone peer only to itself may be about to get its other records.
-        if target.tried < self._doubt_until or (self._position.peers == 1 and address in self._own):
+        elif target.tried < self._doubt_until or (self._position.peers == 1 and address in self._own):
             return target.tried + self.longest
         self._contacts.pop(address, None)
-        if address not in self._position.census.join:
+        if learned:
             return math.inf
         # Each try costs a TLS handshake, so under `auto` they end up days apart.
         delay: float = self.longest * 4 ** min(target.settled, 8)

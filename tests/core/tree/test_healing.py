@@ -247,3 +247,52 @@ def test_a_jump_of_the_wall_clock_changes_only_dates(jump):
     assert (site.parents(), site[2].node.models["mean"].key) == (parents, before.key)
     assert site.request_rebuild(site[2])
     assert site[2].node.models["mean"].built_at == pytest.approx(before.built_at + jump + 30, abs=1)
+
+
+HOUR, DAY = 3600, 86400
+
+
+def dials(site, seconds):
+    made, connect = [], site._connect
+    site._connect = lambda host, address: (made.append(address), connect(host, address))
+    site.run(seconds)
+    site._connect = connect
+    return made
+
+
+def test_a_peer_that_has_left_is_dialled_ever_less_and_then_no_more():
+    site = Site(3)
+    site.kill(site[2])
+    assert 30 < dials(site, DAY).count("p2:1") < 120
+    assert dials(site, DAY).count("p2:1") < 8
+    site.run(35 * DAY)
+    assert "p2:1" not in dials(site, 10 * DAY)
+
+
+@pytest.mark.parametrize("join", ["p0:1", "the last"])
+@pytest.mark.parametrize("gone", [None, 0, 2])
+def test_a_long_partition_heals_within_a_minute_even_if_a_join_peer_has_left(join, gone):
+    site = Site(1, join=())
+    for index in range(1, 5):
+        site.run(1)
+        site.start(index, join=(f"p{index - 1}:1" if join == "the last" else join,))
+    site.await_tree(5)
+    if gone is not None:
+        site.kill(site[gone])
+    site.run(60)
+    site.partition(["p0", "p1", "p2"], ["p3", "p4"], 6 * HOUR)
+    site.run(6 * HOUR - 1)
+    assert site.view(site[4]).peers == 2
+    site.await_tree(1 + limits.LONGEST_REDIAL + limits.CONNECT_SECONDS)
+
+
+@pytest.mark.parametrize(("old", "new"), [(3, 2), (3, 0), (0, 3)])
+def test_a_peer_that_comes_back_elsewhere_does_not_count_twice(old, new):
+    site = Site(1, join=())
+    for index, parent in ((1, 0), (2, 0), (3, 1), (4, old)):
+        site.start(index, join=(), parent=f"p{parent}:1")
+    site.run(HOUR)
+    site.cut_power(site[4])
+    site.start(4, join=(), parent=f"p{new}:1", address=None)
+    site.run(6)
+    assert {site.view(host).peers for host in site.hosts} == {5}
