@@ -1,8 +1,8 @@
 """The drift monitor on real data, in a network on the virtual clock: false flags, delays, sites and bytes.
 
-    python -m benchmarks.drift DATA [embeddings|rooms|labels ...]
+    python -m benchmarks.drift DATA [embeddings|rooms|stations|covertype|slight|labels ...]
 
-DATA holds the folders `embeddings` and `smart-building`.
+DATA holds the folders `embeddings`, `smart-building`, `beijing` and `covertype`. Windows have the default size.
 """
 
 import argparse
@@ -81,7 +81,18 @@ def embeddings(data, k=0):
         assert net.flags() == {False}
 
 
-def rooms(data, window=14_400):
+def summary(net):
+    events = (event for event in net.site_events() if event["state"] != "usual")
+    states = Counter(f"{event['label'] or event['peer']} {event['state']}" for event in events)
+    drift, site = net.measure(), net.sites(1)[0]
+    furthest = "".join(f" ({field['name']} {field['by']:+.3g})" for field in site["fields"][:1])
+    return (
+        f"{len(net.raised())} flags; score {drift['score'] / drift['limit']:.1f} limits; "
+        f"{drift['fields'][0]['name']} first; site {site['label'] or site['peer']}{furthest}; events: {dict(states)}"
+    )
+
+
+def rooms(data, window=2000):
     table, fields = drift_data.rooms(data), list(drift_data.ROOM_FIELDS)
     known = [part[fields].to_numpy() for _, part in table[table.day < 5].groupby("room")]
     baseline = baseline_of(known, fields, labelled=True, standardize=True)
@@ -98,18 +109,11 @@ def rooms(data, window=14_400):
 
     def started(first=4, last=5):
         net = Watched(4, fields=tuple(fields), window=window, standardize=True, baseline=baseline)
-        play(net, first, last)
+        play(net, first, first + 0.25)
+        for host in net.hosts:
+            host.events.clear()  # A peer does not know at first that its points come a quarter of an hour apart.
+        play(net, first + 0.25, last)
         return net
-
-    def summary(net):
-        states = Counter(
-            f"{event['label']} {event['state']}" for event in net.site_events() if event["state"] != "usual"
-        )
-        drift, site = net.measure(), net.sites(1)[0]
-        return (
-            f"{len(net.raised())} flags; score {drift['score'] / drift['limit']:.1f} limits; "
-            f"{drift['fields'][0]['name']} first; site {site['label']} {site['fields'][:1]}; events: {dict(states)}"
-        )
 
     net = started()
     spent = metered(net)
@@ -124,6 +128,58 @@ def rooms(data, window=14_400):
         play(net := started(), 5, 6.5, **changes)
         yield case, summary(net)
     yield "The days on which room 511 stops", summary(started(first=1, last=4))
+
+
+def stations(data):
+    table, fields = drift_data.stations(data), list(drift_data.STATION_FIELDS)
+    known = [part[fields].to_numpy() for _, part in table[table.day < 730].groupby("station")]
+    baseline = baseline_of(known, fields, standardize=True)
+
+    def played(last, field="PRES", by=0, at=()):
+        net = Watched(12, fields=tuple(fields), standardize=True, baseline=baseline, k=0)
+        part = table[(table.day >= 640) & (table.day < last)]
+        part = part.assign(peer=part.groupby("station").ngroup(), week=part.day // 7)
+        part.loc[part.peer.isin(at) & (part.day >= 730), field] += by
+        for _, week in part.groupby("week"):
+            for peer, rows in week.groupby("peer"):
+                net.feed(net.hosts[peer], rows[fields].to_numpy())
+            net.run(60)
+        return summary(net)
+
+    yield "The two years after the baseline", played(1461)
+    yield "Station p3 at +40 hPa", played(850, "PRES", 40, [3])
+    yield "Station p3 at +20 °C", played(850, "TEMP", 20, [3])
+    yield "All at +100 µg of NO2", played(850, "NO2", 100, range(12))
+
+
+def covertype(data):
+    points, shift = drift_data.covertype(data), drift_data.COVERTYPE_SHIFT
+    net = Watched(1, dim=points.shape[1], standardize=True, baseline=baseline_of([points[:shift]], standardize=True))
+    net.feed(net.hosts[0], points[:2000])
+    for end in range(2040, len(points), 40):
+        net.feed(net.hosts[0], points[end - 40 : end])
+        net.run(40)
+        if net.raised():
+            break
+    yield "The baseline's own rows, and then the rest", f"the first flag at row {end:,}; the shift is at {shift:,}"
+
+
+def slight(data, peers=40):
+    """A shift that all windows together show at about 1.5 times the limit, and no single one. Streams never pause."""
+    net = Watched(peers, dim=3, k=0)
+
+    def shifted(by):
+        return lambda _, count: net.rng.normal([by, 0, 0], size=(count, 3))
+
+    net.fill(shifted(0))
+    net.order(baseline_of([shifted(0)(0, 4000 * peers)]))
+    for case, by, flag in (("begins", 0.04, True), ("ends", 0, False)) * 2:
+        net.stream(shifted(0.04 - by), 24, 4 * STEP_SECONDS, steps=4)
+        windows = 0
+        while net.flags() != {flag} and windows < STEADY_WINDOWS:
+            net.stream(shifted(by), 1, 4 * STEP_SECONDS, steps=4)
+            windows += 1
+        yield f"A shift of 0.04 deviations at {peers} peers {case}", f"the flag follows after {windows} windows"
 
 
 def labels(data):
@@ -144,7 +200,7 @@ def labels(data):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (embeddings, rooms, labels)}
+    parts = {part.__name__: part for part in (embeddings, rooms, stations, covertype, slight, labels)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -11,6 +11,7 @@ from peerd.core.drift import making
 from peerd.core.drift.baseline import RINGS, Layout
 from peerd.core.drift.features import CLIP
 from peerd.core.drift.making import Counts
+from peerd.core.drift.questions import BULKY_WAVES
 from peerd.core.drift.sites import Labelled
 from peerd.core.local import Local
 from peerd.core.questions.question import Answers, Question
@@ -32,6 +33,9 @@ class DrawQuestion(Question[Drawn], frozen=True, tag=13):
     result = Drawn
 
     share: Share
+
+    def crowd(self, local: Local) -> int:
+        return BULKY_WAVES
 
     def answer(self, local: Local, done: Callable[[Drawn | None], None]) -> None:
         window = local.window
@@ -60,6 +64,9 @@ class CountQuestion(Question[Counted], frozen=True, tag=14):
     layout: Layout
     cells: tuple[Annotated[float, Meta(ge=0, le=1)], ...]  # Their shares in the sample.
     share: Share
+
+    def crowd(self, local: Local) -> int:
+        return BULKY_WAVES
 
     def receive(self, local: Local) -> None:
         if self.layout.fault(local.window.dim) or len(self.cells) != RINGS * len(self.layout.clusters):

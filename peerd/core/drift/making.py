@@ -24,6 +24,7 @@ from peerd.numerics.assign import Centroids
 from peerd.numerics.kmeans import Problem
 from peerd.numerics.sampling import Cells
 from peerd.numerics.scales import as_scale, divisors_of, scaled, spreads, standardize
+from peerd.points.schema import default_fields
 from peerd.wire.arrays import Array
 from peerd.wire.messages import Part
 
@@ -34,6 +35,9 @@ BIN_QUANTILES = 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98
 BLOCKS = 128
 SITE_POINTS = 15  # Fewer do not show what a site is like. The sample leaves about 22 of the smallest site's.
 MOST_STRETCH = 2.0  # A site of the baseline that lies further out than this is wild, and sets no standard for others.
+# Wide, unnamed points whose halves differ by this score are stored by class, as a training set is, and not by time.
+# Embeddings sorted by topic score 1.4 or more, and one cycle in which each topic's share goes from 0 to double 0.35.
+SORTED = 0.7
 PERIODS = 1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64  # In blocks.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -171,11 +175,15 @@ def of_sites(
     check_enough(total := sum(sizes))
     share = sample_share(total, len(fields))
     points, chosen = np.concatenate([points for _, points in sites]), sampled(0, total, share)
-    sample = points[chosen].astype(float)
-    layout = lay_out(sample, fields, parameters, scale, None, np.random.default_rng(0))
-    rows = np.split(np.arange(total), np.cumsum(sizes)[:-1])
-    left = ((labelled or None, own[~chosen[own]]) for (labelled, _), own in zip(sites, rows, strict=True))
-    return finish(layout, count(layout, sample_cells(layout, sample), points, left), total, normalize, made_at)
+    sample, rng = points[chosen].astype(float), np.random.default_rng(0)
+    layout = lay_out(sample, fields, parameters, scale, None, rng)
+    rows, cells = np.split(np.arange(total), np.cumsum(sizes)[:-1]), sample_cells(layout, sample)
+    left = [(labelled or None, own[~chosen[own]]) for (labelled, _), own in zip(sites, rows, strict=True)]
+    made = finish(layout, count(layout, cells, points, left), total, normalize, made_at)
+    if layout.binned or tuple(fields) != default_fields(len(fields)) or made.variation[-1].scores[0] < SORTED:
+        return made
+    shuffled = [(name, rng.permutation(own)) for name, own in left]
+    return finish(layout, count(layout, cells, points, shuffled), total, normalize, made_at)
 
 
 def _worst_mixes(cells: Indices, expected: Floats) -> tuple[float, ...]:

@@ -16,13 +16,13 @@ from peerd import limits
 from peerd.core import hints
 from peerd.core.drift import gathering, questions  # noqa: F401 (a question can be decoded once it is imported)
 from peerd.core.drift.orders import Holds, Order, Ordered, Orders, Stamp
-from peerd.core.drift.questions import DeviationQuestion, Done, SitesQuestion
+from peerd.core.drift.questions import DeviationQuestion, Done, LeadersQuestion
 from peerd.core.drift.score import Scorer
 from peerd.core.drift.sites import Site
 from peerd.core.drift.view import LEADING, BaselineChanged, DriftChanged, DriftView
 from peerd.core.drift.watch import SiteWatch
 from peerd.core.drift.yardsticks import AgainstBaseline
-from peerd.core.drift.zone import Reading, Zone
+from peerd.core.drift.zone import Reading, Turnovers, Zone
 from peerd.core.local import Local
 from peerd.core.models.runner import Procedure, Run
 from peerd.core.monitors.monitor import Monitor
@@ -39,6 +39,10 @@ from peerd.wire.messages import MAX_PEERS, MonitorMessage, NeighbourMessage
 SUMMING_PER_SECOND = 5e7  # Arithmetic steps: a few hundredths of a core, however fast a large window turns over.
 # On a stream that never pauses, a change that chance can explain waits for this many turnovers and this many seconds.
 OVERDUE_WINDOWS, OVERDUE_SECONDS = 64, 600.0
+SHORT_BASELINE = (
+    "The baseline is hardly longer than the windows, and its data varied even in that time, so a usual cycle may count "
+    "as drift. Make it from files that cover every cycle, or raise window."
+)
 
 
 class Measured(MonitorMessage, frozen=True, tag=23):
@@ -81,7 +85,8 @@ class DriftMonitor(Monitor):
         self._gave: tuple[int, Floats] | None = None  # A round, and the window's vector then.
         self._zone: Zone | None = None
         self._changed = Debounce()
-        self._reshaped = self._doubted = False
+        self._turnovers = Turnovers()
+        self._reshaped = self._doubted = self._moved = False
         # At the root.
         self._run: Run[Measured | None] | None = None
         self._rested = -math.inf
@@ -97,6 +102,8 @@ class DriftMonitor(Monitor):
     def hints(self) -> Iterator[str]:
         if self._verdict:
             yield from hints.overruled("drift_limit", self._context.settings.drift_limit, self._verdict.limit)
+        if self.reading and self.reading.scorer.is_short(self.reading.points):
+            yield SHORT_BASELINE
 
     def save(self) -> Order | None:
         return self.orders.order
@@ -171,10 +178,11 @@ class DriftMonitor(Monitor):
             if scorer is None:
                 self.watch = None
             elif self.watch:
-                self.watch.judge_by(AgainstBaseline(scorer.features, scorer.baseline))
+                self.watch.judge_by(AgainstBaseline(scorer))
             else:
-                self.watch = SiteWatch(self._local, AgainstBaseline(scorer.features, scorer.baseline), announces=True)
+                self.watch = SiteWatch(self._local, AgainstBaseline(scorer), announces=True)
             self.reading, self._drifting, self._since = None, None, self._context.wall
+            self._turnovers = Turnovers()
             self._use(None, scorer.features if scorer else None)
             settings, work = self._context.settings, scorer.features.work * self._window.capacity if scorer else 0
             self._pace = Bucket(max(settings.bucket, settings.patience / 2, work / SUMMING_PER_SECOND))
@@ -204,7 +212,10 @@ class DriftMonitor(Monitor):
         self._measured_at, self._measured_end = self._context.now - verdict.age, self._window.end
         gave = self._gave
         self._zone = Zone(self.reading, gave[1], verdict.peers) if gave and gave[0] == verdict.round else None
-        self._changed, self._doubted = Debounce(), False
+        self._changed, self._doubted, self._moved = Debounce(), False, False
+        self._turnovers.measured()
+        if self.watch:
+            self.watch.judge_by(AgainstBaseline(scorer, self.reading))
         for ledger in self._child_ledgers():
             self._start_child(ledger)
 
@@ -232,11 +243,12 @@ class DriftMonitor(Monitor):
         if self.scorer is None or self._sums is None:
             return math.inf
         vector = self.scorer.of(self._sums[0])
+        self._moved |= not all(zone.are_alike(*split) for split in self._turnovers.note(vector, self._window))
         if zone.resized(vector):
             return self._changed.note(True, now) + settings.patience
         if zone.holds(vector):
             return self._changed.note(False, now)
-        due = self._changed.note(not zone.is_chance(vector), now) + settings.tau
+        due = self._changed.note(self._moved or not zone.is_chance(vector), now) + settings.tau
         if self._window.end - self._measured_end >= OVERDUE_WINDOWS * len(self._window):
             due = min(due, self._measured_at + OVERDUE_SECONDS)
         return min(due, max(pulse.paused_at(settings.tau), self._measured_at + settings.tau))
@@ -248,6 +260,8 @@ class DriftMonitor(Monitor):
         self.wake()
 
     def _raise_flag(self) -> None:
+        if self._tree.attendance.mending:
+            return
         verdict = self._verdict
         drifting = self.reading.drifting if self.reading and self._tree.shortfall is None else None
         if verdict and drifting is not None:
@@ -286,7 +300,7 @@ class DriftMonitor(Monitor):
         if drifting != self._drifting:
             since = self._context.wall
             if drifting:
-                _, named = yield SitesQuestion(self.number, LEADING)
+                _, named = yield LeadersQuestion(self.number, LEADING)
                 sites = tuple(site for site in named.sites if site.score) if named else ()
         return Measured(self.number, stamp, round, found.peers, found.points, found.average, limit, since, sites)
 

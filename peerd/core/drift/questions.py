@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 DRIFT = 3  # The monitor's number.
 ROUNDING = 1e-3  # Of each component of a deviation, on the wire.
 MOST_DEVIATION = 1e3  # Of any component for one point.
+BULKY_WAVES = 2  # Of one kind at once, if each may hold megabytes.
 
 Top = Annotated[int, Meta(ge=1, le=limits.MAX_LISTED)]
 Points = Annotated[int, Meta(ge=0, le=MAX_POINTS)]
@@ -71,6 +72,9 @@ class OrderQuestion(Question[Done], frozen=True, tag=8):
     route = "to the root"
 
     baseline: Baseline | None
+
+    def crowd(self, local: Local) -> int:
+        return BULKY_WAVES
 
     def receive(self, local: Local) -> None:
         orders.check(self.baseline, local.context.settings.fields, local.context.settings.normalize)
@@ -191,6 +195,12 @@ class SitesQuestion(Question[Sites], frozen=True, tag=11):
 
     def merge(self, local: Local, wave: int, answers: Answers[Sites], done: Callable[[Sites], None]) -> None:
         done(Sites(leading((site for answer in answers.values() for site in answer.sites), self.top)))
+
+
+class LeadersQuestion(SitesQuestion, frozen=True, tag=15):
+    """The same for the root's verdict, which must not wait behind what users have asked."""
+
+    route = "from the root"
 
 
 class Example(Part, frozen=True):

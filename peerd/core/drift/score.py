@@ -48,6 +48,12 @@ class Deviations:
         """Each group's squared length."""
         return self.features.by_group(deviation**2)
 
+    def surplus(self, shares: Floats) -> Floats:
+        """Along the last axis: the squared length of what these shares of the cells have over the expected."""
+        cells = self.features.cells
+        surplus: Floats = (((shares - self.expected[:cells]).clip(min=0) / self._units[:cells]) ** 2).sum(axis=-1)
+        return surplus
+
     def noise(self, points: float, chance: float = FALSE_ALARMS) -> Floats:
         """The squared lengths that a random sample exceeds in any group with this chance (Wilson and Hilferty)."""
         shares = np.full(len(self.freedom), 0.5 / (len(self.freedom) - 1))
@@ -69,6 +75,10 @@ class Scorer(Deviations):
     def p_values(self, distances: Floats) -> Floats:
         """The share of the baseline's points that lie at least so far from their centroid."""
         return np.interp(distances, self.baseline.layout.distances, self.baseline.p_values, right=0)
+
+    def is_short(self, points: float) -> bool:
+        """Whether the data varies by itself, and the baseline is too short to show how far in windows of this size."""
+        return bool(points > self._periods[-1] and self._variation[-1].any())
 
     def effective(self, points: float) -> float:
         """The size of one sample that is as noisy as these points and the baseline's together."""

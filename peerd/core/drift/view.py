@@ -13,6 +13,7 @@ from peerd.core.events import Event
 from peerd.core.snapshot import Measure, timestamp
 
 LEADING = 3  # Fields, clusters and sites in an event.
+APART = 4.0  # A field stands apart with this many times the score of the first that is not among those.
 
 
 class BaselineStatus(TypedDict):
@@ -145,11 +146,20 @@ class DriftChanged(Event):
         if drift["drifting"] is not None:
             verb = "is" if drift["drifting"] else "is not"
             message = f"the data {verb} drifting: its score is {drift['score']:.3g}, and the limit {drift['limit']:.3g}"
-        if drift["drifting"] and drift["fields"][0]["score"] > (drift["limit"] or 0):
-            message += f"; field {drift['fields'][0]['name']!r} has changed most"
+        if drift["drifting"]:
+            message += self._cause(drift)
         if self.sites:
             message += f"; {_name(self.sites[0])} stands out most"
         return {"type": "drift", "message": message, **drift, **lists, "sites": list(map(site_status, self.sites))}
+
+    def _cause(self, drift: Drift) -> str:
+        """Among a vector's many fields one always leads, so it is named only if it stands apart from the others."""
+        baseline, fields = self.view.baseline, drift["fields"]
+        apart = baseline.layout.binned or fields[0]["score"] > APART * fields[LEADING]["score"]
+        if apart and fields[0]["score"] > (drift["limit"] or 0):
+            return f"; field {fields[0]['name']!r} has changed most"
+        usual = sum(baseline.expected[RINGS - 1 : RINGS * len(baseline.layout.clusters) : RINGS])
+        return f"; {drift['novel_share']:.1%} of the points are novel, against {usual:.1%} in the baseline"
 
     @property
     def alarming(self) -> bool:

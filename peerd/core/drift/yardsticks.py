@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peerd import limits
-from peerd.core.drift.baseline import RINGS, SITE_PERIODS, Baseline, Layout, Level
-from peerd.core.drift.features import Features
+from peerd.core.drift.baseline import RINGS, SITE_PERIODS, Layout, Level
+from peerd.core.drift.score import Scorer
 from peerd.core.drift.sites import Look
+from peerd.core.drift.zone import Reading
 from peerd.model import Model
 from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.assign import Centroids
@@ -27,6 +28,7 @@ SHORT_SPELL_WIDTHS = 2.5
 MIX_SHARE = 0.02  # This is added to every divisor of a site's score, since a healthy site may fill one small cell.
 MIX_HEADROOM, LEAST_MIX_BAR = 3.0, 0.15  # A site is unusual at this many times the baseline's worst, or at this score.
 UNKNOWN_MIX_BAR = 2 / MIX_SHARE  # No site reaches it, so its mix of cells only ranks it.
+MOST_WEIGHT = 0.6  # The flag speaks for a site with more than this share of the network's points.
 # A site is unusual once three quarters of a field's values lie beyond its usual range by this many times that range.
 RANGE_BAR = 0.6
 NORMAL_RANGE = 2.05  # Spreads on each side of the mean, which hold as much of a wide point's field as the inner bins.
@@ -76,10 +78,11 @@ class Ranges:
 class AgainstBaseline:
     """A site stands out by novel points, by a mix of cells or by a field's level that no site of the baseline had."""
 
-    def __init__(self, features: Features, baseline: Baseline) -> None:
-        self._features, self._sites, self.work = features, baseline.sites, 2 * features.work
-        layout, sites = baseline.layout, baseline.sites
-        self._expected = np.array(baseline.expected[: features.cells])
+    def __init__(self, scorer: Scorer, reading: Reading | None = None) -> None:
+        """`reading` is the last of the whole network."""
+        features, layout, sites = scorer.features, scorer.baseline.layout, scorer.baseline.sites
+        self._features, self._sites, self._reading, self.work = features, sites, reading, 2 * features.work
+        self._expected = scorer.expected[: features.cells]
         self._centers = np.array([cluster.center for cluster in layout.clusters])
         self._names = [field.name for field in layout.fields]
         inner, _, outer = np.array([cluster.rings for cluster in layout.clusters]).T
@@ -96,8 +99,7 @@ class AgainstBaseline:
         quarter = values.shape[1] // 4
         beyond = self._ranges.beyond(values[:, quarter], values[:, -1 - quarter])
         level = beyond.max(axis=1)
-        mixed, noise = mix(shares, self._expected, count)
-        scores = np.maximum(np.maximum(novelty, level) ** 2, mixed / (self._mix_bar(count, labelled) + noise))
+        scores = np.maximum(np.maximum(novelty, level) ** 2, self._mix_scores(shares, count, labelled))
 
         offsets = values.mean(axis=1) - features.means
         causes = offsets.copy()
@@ -120,11 +122,17 @@ class AgainstBaseline:
         novelty: Floats = (novel - by_chance).clip(min=0) / max(bar - by_chance, 0.1)
         return novelty
 
-    def _mix_bar(self, count: int, labelled: bool) -> float:
-        """Labels differ more than the peers that pool them, so a baseline without labels says nothing of their mix."""
-        if self._sites is None or (labelled and not self._sites.labelled):
-            return UNKNOWN_MIX_BAR
-        return max(MIX_HEADROOM * float(np.interp(count, SITE_PERIODS, self._sites.scores)), LEAST_MIX_BAR)
+    def _mix_scores(self, shares: Floats, count: int, labelled: bool) -> Floats:
+        sites, reading, (mixed, noise) = self._sites, self._reading, mix(shares, self._expected, count)
+        # Labels differ more than the peers that pool them, so a baseline without labels says nothing of their mix.
+        if sites and (sites.labelled or not labelled):
+            worst = float(np.interp(count, SITE_PERIODS, sites.scores))
+            return mixed / (max(MIX_HEADROOM * worst, LEAST_MIX_BAR) + noise)
+        scores = mixed / (UNKNOWN_MIX_BAR + noise)
+        if reading is None or reading.score is None or count > MOST_WEIGHT * reading.points:
+            return scores
+        # However sites differ, none can have more points in a cell than the whole network should.
+        return scores.clip(min=reading.scorer.surplus(shares * count / reading.points) / reading.limit)
 
 
 class Moments(NamedTuple):

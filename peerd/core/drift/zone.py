@@ -7,6 +7,7 @@ a ball for each group of features. While it drifts, the zone is the half-space t
 """
 
 import math
+from collections import deque
 from statistics import NormalDist
 
 import numpy as np
@@ -14,11 +15,13 @@ import numpy as np
 from peerd.core.drift.features import CLIP
 from peerd.core.drift.score import LEAST_POINTS, Scorer
 from peerd.numerics import Floats, Rows
+from peerd.numerics.window import Window
 
 MARGIN = 0.25  # Of the limit. The zone reaches this far past it, so that a score at the limit has room.
 CEILING = 1.5  # A drift that has grown to this many times its length is measured again, to keep its score current.
 GROWTH = 0.1  # The limit depends on the number of points, which may change by this share between measurements.
 CHANCE = 1e-3  # That sampling alone makes any peer's window look changed, at one look.
+SPANS = 2, 4, 8, 16  # The latest so many turnovers of a window are held against those before them.
 
 
 class Reading:
@@ -75,16 +78,41 @@ class Zone:
 
         One window is noisier than all together, so it leaves a narrow zone often and returns by itself.
         """
-        points = max(now[-1], 1)
-        change = now[:-1] / points - self._then[:-1] / max(self._then[-1], 1)
-        if self._reading.drifting:
-            return bool(abs(change @ self._direction) <= -NormalDist().inv_cdf(self._chance) * math.sqrt(2 / points))
-        if self._was_typical:
+        if self._was_typical and not self._reading.drifting:
             return self._is_typical(now)
-        return bool((self._scorer.squares(change) <= self._scorer.noise(points / 2, self._chance)).all())
+        return self.are_alike(self._then, now)
+
+    def are_alike(self, before: Floats, after: Floats) -> bool:
+        """Whether these could be two random samples of the same data, in what matters to the flag."""
+        earlier, later = max(before[-1], 1), max(after[-1], 1)
+        change, points = after[:-1] / later - before[:-1] / earlier, 1 / (1 / earlier + 1 / later)
+        if self._reading.drifting:
+            return bool(abs(change @ self._direction) <= -NormalDist().inv_cdf(self._chance) / math.sqrt(points))
+        return bool((self._scorer.squares(change) <= self._scorer.noise(points, self._chance)).all())
 
     def _is_typical(self, vector: Floats) -> bool:
         """Whether the window could be a random sample of the baseline's data."""
         scorer, points = self._scorer, max(vector[-1], 1)
         noise = scorer.noise(scorer.effective(points), self._chance)
         return bool((scorer.squares(vector[:-1] / points) <= noise).all())
+
+
+class Turnovers:
+    """A window's vector at each of its latest turnovers. Several together show a change that is lost in one's noise."""
+
+    def __init__(self) -> None:
+        self._vectors: deque[Floats] = deque(maxlen=2 * SPANS[-1])
+        self._end = self._unmeasured = 0
+
+    def measured(self) -> None:
+        self._unmeasured = 0
+
+    def note(self, vector: Floats, window: Window) -> list[tuple[Floats, Floats]]:
+        """If the window has turned over: the sums before and since each place where an unmeasured change may be."""
+        if window.start < self._end or not len(window):
+            return []
+        self._vectors.append(vector)
+        self._end, self._unmeasured = window.end, self._unmeasured + 1
+        vectors = np.array(self._vectors)
+        spans = (span for span in SPANS if span <= min(self._unmeasured, len(vectors) - 1))
+        return [(vectors[:-span].sum(axis=0), vectors[-span:].sum(axis=0)) for span in spans]

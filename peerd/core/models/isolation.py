@@ -16,7 +16,7 @@ class Isolation:
     def keeps(self) -> bool:
         """Whether to keep the model. That lasts for `KEEP_SECONDS`, and until the window has turned over."""
         context, window = self._local.context, self._local.window
-        if not self.shared or self._local.tree.shortfall != "isolated":
+        if not self.shared or self._local.tree.attendance.lack != "isolated":
             self._began = None
             return False
         self._began = time, end = self._began or (context.now, window.end)

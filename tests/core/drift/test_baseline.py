@@ -80,3 +80,14 @@ def test_a_burst_of_a_rare_value_in_the_baselines_own_data_is_no_drift(burst):
     points = np.random.default_rng(0).normal(size=(15_000, 2)) * [1, 0]
     points[7000 : 7000 + 5 * burst : 5, 1] = 1
     assert not reading(baseline_of([points]), points[6000:8000]).drifting
+
+
+def test_a_training_set_that_is_stored_by_class_is_as_keen_as_a_shuffled_one_but_named_fields_keep_their_order():
+    rng = np.random.default_rng(0)
+    points = np.concatenate([rng.normal(center, size=(1500, 70)) for center in 8 * np.eye(4, 70)])
+    limits = [
+        reading(baseline_of([each], fields), points[:2000]).limit
+        for each, fields in ((rng.permutation(points), None), (points, None), (points, [f"s{i}" for i in range(70)]))
+    ]
+    assert limits[1] == pytest.approx(limits[0], rel=0.2)
+    assert limits[2] > 10 * limits[0]

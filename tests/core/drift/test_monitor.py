@@ -151,3 +151,34 @@ def test_a_new_file_at_one_peer_is_put_in_force_and_the_others_files_do_not_undo
     assert net.baselines() == {baseline(1)}
     restart(net, net.hosts[1], keep_state)
     assert net.baselines() == {baseline(1)}
+
+
+def test_a_change_within_one_windows_noise_is_flagged_in_a_few_turnovers_of_streams_that_never_pause():
+    net = Watched(24, k=0, dim=1, window=400)
+
+    def shifted(by):
+        return lambda _, count: net.rng.normal(by, size=(count, 1))
+
+    net.fill(shifted(0))
+    net.order(baseline_of([shifted(0)(0, 100_000)]))
+    net.stream(shifted(0), 16, seconds=0.6, steps=2)
+    assert net.flags() == {False}
+    net.stream(shifted(0.11), 8, seconds=0.6, steps=2)
+    assert net.flags() == {True}
+
+
+@pytest.mark.parametrize(("by", "cause"), [(np.eye(100)[7], "field 'x7'"), (0.3, "of the points are novel")])
+def test_among_wide_points_the_event_names_a_field_only_if_it_stands_apart(by, cause):
+    net = Watched(1, k=0, dim=100)
+    net.order(baseline_of([net.rng.normal(size=(2000, 100))]))
+    net.fill(lambda _, count: net.rng.normal(by, size=(count, 100)))
+    net.settle()
+    assert cause in DriftChanged(net.views()[0].drift, ()).describe(())["message"]
+
+
+@pytest.mark.parametrize(("trend", "known", "hinted"), [(3, 800, True), (0, 800, False), (3, 8000, False)])
+def test_a_hint_tells_of_a_baseline_that_is_too_short_for_data_that_varies(trend, known, hinted):
+    net = Watched(1, k=0, window=800)
+    net.fill(lambda _, count: net.rng.normal(size=(count, 2)))
+    net.order(baseline_of([net.rng.normal(np.linspace(0, trend, known)[:, None], size=(known, 2))]))
+    assert any("baseline" in hint for hint in net.views()[0].hints) == hinted

@@ -5,6 +5,7 @@ from peerd.core import inputs
 from peerd.core.drift.questions import DRIFT, ExamplesQuestion
 from peerd.numerics.sources import Report
 from tests.core.drift.support import Watched, baseline_of
+from tests.core.harness import blobs
 
 
 class Building(Watched):
@@ -111,3 +112,13 @@ def test_thousands_of_sites_are_judged_in_turns_and_askers_share_a_look():
     assert len(set(answered)) <= 2
     assert [site.label for site in watch.of_note(["7", "unknown"])] == ["2400", "7"]
     assert len(net.site_events()) == 1
+
+
+def test_under_a_baseline_of_one_file_peers_may_differ_but_not_overfill_a_cluster():
+    net = Watched(4, k=0)
+    centers = np.array([[0, 0], [30, 0], [0, 30], [30, 30], [60, 60]])
+    net.order(baseline_of([blobs(net.rng, centers, 8000, shares=[0.25, 0.25, 0.25, 0.2, 0.05])], k=5))
+    net.stream(lambda peer, count: blobs(net.rng, centers[[peer] * 4 + [peer + (peer == 3)]], count), 2)
+    assert net.site_events() == []
+    net.stream(lambda peer, count: blobs(net.rng, centers[[peer + (peer == 3)]], count), 1)
+    assert [(event["peer"], event["state"]) for event in net.site_events()] == [("p3", "unusual")]

@@ -8,7 +8,7 @@ from tests.core.drift.support import baseline_of
 
 def judge(sites, **parameters):
     baseline = baseline_of(list(sites), labelled=True, **parameters)
-    yardstick = AgainstBaseline(Scorer(baseline).features, baseline)
+    yardstick = AgainstBaseline(Scorer(baseline))
     return lambda points: yardstick.looks(points, labelled=True)
 
 
