@@ -18,7 +18,6 @@ from peerd.core.drift.zone import Reading
 from peerd.model import Model
 from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.assign import Centroids
-from peerd.numerics.scales import scaled
 
 # A site is unusual once this share of its points is novel, and so much more over the root of their number, since a
 # healthy site has hours that are far more novel than its days. The bar never goes over the last share.
@@ -157,7 +156,7 @@ class AgainstOthers:
 
     def __init__(self, everyone: Moments, names: Sequence[str], model: Model | None) -> None:
         self._everyone, self._names, self._model = everyone, names, model
-        self._centroids = Centroids(model.centers) if model else None
+        self._centroids = Centroids(model.centers, scale=model.scale) if model else None
         self.work = (len(names) + 4) * (48 + (len(model.ids) if model else 0))
 
     def looks(self, points: Rows, labelled: bool) -> list[Look]:
@@ -176,7 +175,7 @@ class AgainstOthers:
         fields = _furthest(self._names, offsets, deviations)
         if model is None or self._centroids is None:
             return [Look(count, score, None, furthest) for score, furthest in zip(scores, fields, strict=True)]
-        nearest, distances = self._centroids.nearest(scaled(points.reshape(-1, dim), model.scale))
+        nearest, distances = self._centroids.nearest(points.reshape(-1, dim))
         novel = (distances.reshape(-1, count) > (model.reach or np.inf)).mean(axis=1).tolist()
         shares = _by_id(model.ids, shares_of(nearest.reshape(-1, count), len(model.ids)))
         return [Look(count, *each) for each in zip(scores, novel, fields, shares, strict=True)]

@@ -7,12 +7,14 @@ from typing import Any, cast
 from peerd.core import hints
 from peerd.core.models.messages import MEAN
 from peerd.core.models.monitor import ModelMonitor
-from peerd.core.models.procedure import sample_size
+from peerd.core.models.policy import Cause
+from peerd.core.models.procedure import Plan, review, sample_size
 from peerd.core.models.profile import Profile, changed
 from peerd.core.models.questions import SumsWave
+from peerd.core.models.runner import Procedure
 from peerd.core.models.view import KMeansView, ModelView
 from peerd.core.models.watchdog import Watchdog
-from peerd.model import Model
+from peerd.model import Model, Reason
 from peerd.numerics.assign import COUNT
 
 
@@ -41,6 +43,17 @@ class KMeansMonitor(ModelMonitor):
         if mean := cast(ModelMonitor, self._local.monitors[MEAN]).model:
             yield from hints.dragged(settings, mean, model, self._window)
 
+    def reviews(self, model: Model | None) -> bool:
+        return self.parameters.searches and self._context.settings.refine > 0
+
+    def prepare(
+        self, plan: Plan, cause: Cause, previous: Model | None, searched: Profile | None
+    ) -> Procedure[tuple[Plan, Reason | None]]:
+        if cause != "review":
+            return plan, cause
+        assert self.model
+        return plan, (yield from review(self.model, searched, self._position.census.peers))
+
     def _decide(self) -> float:
         model, sums = self.model, self._sums
         if model and model.reach and sums is not None and not (self._counted and self._counted[0] is model):
@@ -57,9 +70,6 @@ class KMeansMonitor(ModelMonitor):
     def _look(self) -> Profile:
         assert self.model and self._sums is not None
         return Profile.of(self._sums, len(self.model.ids))
-
-    def _watches(self) -> bool:
-        return self.parameters.searches and self._context.settings.refine > 0
 
     def _watch_anew(self, previous: Model | None, wave: SumsWave | None) -> None:
         """Lloyd steps leave the clusters in their rows, so the watchdog's picture stands until the next search."""

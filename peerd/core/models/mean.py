@@ -1,5 +1,6 @@
 """The mean's monitor. It also keeps the scale: the one in force is that of the mean's model."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,10 +9,15 @@ from msgspec.structs import replace
 from peerd.core import hints
 from peerd.core.models import scale
 from peerd.core.models.monitor import ModelMonitor
+from peerd.core.models.policy import Cause
+from peerd.core.models.procedure import Plan
+from peerd.core.models.profile import Profile
 from peerd.core.models.questions import SumsWave
+from peerd.core.models.root import Scaling
+from peerd.core.models.runner import Procedure
 from peerd.core.models.view import MeanView
 from peerd.core.models.watchdog import Watchdog
-from peerd.model import Model, Parameters, same_scale
+from peerd.model import Model, Parameters, Reason, same_scale
 from peerd.numerics import Floats
 from peerd.numerics.scales import as_scale, divisors_of
 
@@ -39,6 +45,30 @@ class MeanMonitor(ModelMonitor):
             yield from hints.overruled("scale", ours, roots)
         if model and self._isolation.keeps():
             yield hints.keeping(self._context.wall - model.built_at)
+
+    def scaling(self, previous: Model | None) -> Scaling:
+        if self.parameters.standardize and previous and previous.scale_points:
+            return Scaling(previous.scale, points=previous.scale_points)
+        return Scaling(super().scaling(previous).scale)
+
+    def reviews(self, model: Model | None) -> bool:
+        return self.parameters.standardize and not scale.is_fixed(model, self._context.settings)
+
+    def prepare(
+        self, plan: Plan, cause: Cause, previous: Model | None, searched: Profile | None
+    ) -> Procedure[tuple[Plan, Reason | None]]:
+        """Measures the scale, unless the data is on the move: a window then holds both sides of the move."""
+        settings, reason = self._context.settings, None if cause == "review" else cause
+        calm = cause != "drift" or not scale.is_firm(previous, settings)
+        if not (calm and self.reviews(previous)):
+            return plan, reason
+        if (measured := (yield from scale.measure(previous, plan.points, settings))) is None:
+            return plan, reason
+        rescaled = previous and previous.rescaled(measured.scale)
+        plan = dataclasses.replace(
+            plan, scale=measured.scale, scale_points=measured.points, previous=rescaled, start=None
+        )
+        return plan, reason or "settings"
 
     def _new_watchdog(self) -> Watchdog[Any]:
         return Watchdog(self._window, self._look, scale.spreads_differ, self._context.settings.tau, self._context.now)

@@ -14,8 +14,12 @@ from peerd.core.models.handover import Move, handover
 from peerd.core.models.isolation import Isolation
 from peerd.core.models.messages import Install, ModelMonitorNumber, Nudge, Opinion, Verdict
 from peerd.core.models.pleas import Pleas
+from peerd.core.models.policy import Cause
+from peerd.core.models.procedure import Plan
+from peerd.core.models.profile import Profile
 from peerd.core.models.questions import RebuildQuestion, Rebuilt, SumsWave
-from peerd.core.models.root import Held, Root
+from peerd.core.models.root import Held, Root, Scaling
+from peerd.core.models.runner import Procedure
 from peerd.core.models.saved import SavedModel
 from peerd.core.models.view import ModelView, State
 from peerd.core.models.watchdog import Watchdog
@@ -28,9 +32,10 @@ from peerd.core.thresholding.rule import Rule
 from peerd.core.thresholding.symmetric import Symmetric
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
-from peerd.model import Model, Parameters, to_supersede
+from peerd.model import Model, Parameters, Reason, to_supersede
 from peerd.numerics import Floats
 from peerd.numerics.assign import Centroids
+from peerd.numerics.scales import as_scale
 from peerd.numerics.statistics import ClusterSums
 from peerd.wire.messages import MonitorMessage
 
@@ -52,7 +57,8 @@ class ModelMonitor(Monitor):
         self.base: Model | None = None  # The last model that waves built. Ledgers are kept about its centroids.
         self.model: Model | None = None
         self._based_at, self._based_on = local.context.now, 0  # The time, and the window's end, when `base` came.
-        self._root = Root(local, waves, number, self.wake)
+        self._root = Root(local, waves, number, self)
+        self._configured_scale = as_scale(local.context.settings.scale)
         self._on = self.parameters.k > 0
         self._sums_waves: dict[int, SumsWave] = {}
         self._watchdog: Watchdog[Any] = self._new_watchdog()
@@ -318,11 +324,25 @@ class ModelMonitor(Monitor):
 
     # What the mean and k-means do differently
 
+    def scaling(self, previous: Model | None) -> Scaling:
+        scale = self._local.scale
+        return (
+            Scaling(scale.present, scale.measured) if self.parameters.standardize else Scaling(self._configured_scale)
+        )
+
+    def reviews(self, model: Model | None) -> bool:
+        raise NotImplementedError
+
+    def prepare(
+        self, plan: Plan, cause: Cause, previous: Model | None, searched: Profile | None
+    ) -> Procedure[tuple[Plan, Reason | None]]:
+        raise NotImplementedError
+
     def _new_watchdog(self) -> Watchdog[Any]:
         raise NotImplementedError
 
     def _watches(self) -> bool:
-        raise NotImplementedError
+        return self.reviews(self.model)
 
     def _watch_anew(self, previous: Model | None, wave: SumsWave | None) -> None:
         """Called when a model that waves built has replaced `previous`."""

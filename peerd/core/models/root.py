@@ -1,20 +1,20 @@
 """The root's part in keeping one model: it gathers the situation, asks the policy, and makes what the policy decides.
 
-It calls nothing on its monitor but `wake`. The monitor polls it, and publishes the message that it returns.
+It knows its monitor only as a `Kind`. The monitor polls it, and publishes the message that it returns.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import structs
 
 from peerd.core import tuning
 from peerd.core.local import Local
-from peerd.core.models import nudge, policy, procedure, scale
+from peerd.core.models import nudge, policy, procedure
 from peerd.core.models.history import DriftHistory
-from peerd.core.models.messages import MEAN, Install, ModelMonitorNumber, Nudge, Opinion
+from peerd.core.models.messages import Install, ModelMonitorNumber, Nudge, Opinion
 from peerd.core.models.policy import Cause, Situation
 from peerd.core.models.procedure import Outcome, Plan
 from peerd.core.models.profile import Profile, reshaped
@@ -28,7 +28,6 @@ from peerd.core.tree.position import differs
 from peerd.model import Model, Parameters, Reason, same_scale, to_supersede
 from peerd.numerics import Floats
 from peerd.numerics.assign import COUNT, Centroids, steps
-from peerd.numerics.scales import as_scale
 
 NUDGE_RADII = 0.5  # A misfit over ε, or over this many radii, is a shift and gets exact sums.
 SAME_POINTS = 1.1  # A nudge keeps the model's count of points, so that must be right within this factor.
@@ -37,6 +36,39 @@ CENSUS_MOVED = 1.3  # A little under the factor at which a census is sent again.
 MOST_FUTILE = 8
 
 Waiter = Callable[[Rebuilt | None], None]
+
+
+class Scaling(NamedTuple):
+    """The scale for the next model."""
+
+    scale: Floats | None
+    ready: bool = True  # False while another monitor has yet to measure it.
+    points: int = 0  # That it was measured on, if this model is to keep it for the others.
+
+
+class Kind(Protocol):
+    """What the mean and k-means do differently at the root."""
+
+    def wake(self) -> None: ...
+
+    def reviews(self, model: Model | None) -> bool:
+        """Whether a review could find a reason to replace this model."""
+
+    def scaling(self, previous: Model | None) -> Scaling: ...
+
+    def prepare(
+        self, plan: Plan, cause: Cause, previous: Model | None, searched: Profile | None
+    ) -> Procedure[tuple[Plan, Reason | None]]:
+        """The waves that come before a rebuild. Returns its plan and its reason, which is None if none is needed."""
+
+
+class _Nudgeable(NamedTuple):
+    """What a nudge is made from."""
+
+    model: Model
+    history: DriftHistory
+    sums: Floats
+    misfit: float
 
 
 class Held(NamedTuple):
@@ -68,10 +100,9 @@ class _Requests:
 
 
 class Root:
-    def __init__(self, local: Local, waves: Waves, number: ModelMonitorNumber, wake: Callable[[], None]) -> None:
-        self._local, self._context, self._position = local, local.context, local.tree.position
-        self._waves, self._number, self._wake = waves, number, wake
-        self._configured_scale = as_scale(local.context.settings.scale)
+    def __init__(self, local: Local, waves: Waves, number: ModelMonitorNumber, kind: Kind) -> None:
+        self._context, self._position = local.context, local.tree.position
+        self._waves, self._number, self._kind = waves, number, kind
         self._next, self._serving = _Requests(), _Requests()
         self._run: Run[Install | None] | None = None
         self._history: DriftHistory | None = None
@@ -95,7 +126,7 @@ class Root:
         requests.causes.add(question.cause)
         if divergent:
             (requests.insisting if question.insists else requests.divergent).append(divergent)
-        self._wake()
+        self._kind.wake()
         if question.cause in ("request", "merge"):
             requests.waiters.append(done)
         else:
@@ -118,16 +149,17 @@ class Root:
         if self._peers != (peers := self._position.census.peers):
             self._peers = peers  # A cluster may have come or gone with a peer.
             self._next.causes.add("review")
-        if "review" in self._next.causes and not self._reviews(held):
+        if "review" in self._next.causes and not self._kind.reviews(held.model):
             self._next.causes.remove("review")
 
-        action, self.cause, due = policy.decide(self._situation(held), self._context.settings)
+        nudgeable = self._nudgeable(held) if held.rule and held.rule.stable else None
+        action, self.cause, due = policy.decide(self._situation(held, nudgeable is not None), self._context.settings)
         self._pending.note(self.cause is not None, now)
         if action == "wait" or self.cause is None:
             return Step(min(due, self._judge(held)))
         cause, self.cause, self._pending, self._acted_at = self.cause, None, Debounce(), now
-        if action == "nudge":
-            return Step(now, self._nudge(held))
+        if action == "nudge" and nudgeable:
+            return Step(now, self._nudge(*nudgeable))
         self._start(cause, held)
         return Step(math.inf)
 
@@ -135,24 +167,25 @@ class Root:
         """A nudge that would soon be due, to go out with that of another model."""
         now, rule = self._context.now, held.rule
         idle = self._run is None and self.cause is None and now >= self._acted_at + self._context.settings.tau
-        if not (idle and rule and rule.zone.violation(rule.knowledge) > tuning.RIDE and self._nudgeable(held)):
+        near = idle and rule and rule.zone.violation(rule.knowledge) > tuning.RIDE
+        if not (near and (nudgeable := self._nudgeable(held))):
             return None
         self._acted_at = now
-        return self._nudge(held)
+        return self._nudge(*nudgeable)
 
-    def _situation(self, held: Held) -> Situation:
-        base, census, drifted = held.base, self._position.census, bool(held.rule and held.rule.stable)
-        known, wanted = self._wanted_scale(held)
+    def _situation(self, held: Held, nudgeable: bool) -> Situation:
+        base, census, wanted = held.base, self._position.census, self._kind.scaling(None)
         return Situation(
             now=self._context.now,
             points=census.points,
             has_model=base is not None,
             asked=self._next.causes,
-            drifted=drifted,
-            nudgeable=drifted and self._nudgeable(held),
-            outdated=base is not None and (base.parameters != held.parameters or not same_scale(base.scale, wanted)),
+            drifted=bool(held.rule and held.rule.stable),
+            nudgeable=nudgeable,
+            outdated=base is not None
+            and (base.parameters != held.parameters or not same_scale(base.scale, wanted.scale)),
             resized=base is not None and self._resized(base),
-            frozen=held.keeping or not (known or self._number == MEAN or "merge" in self._next.causes),
+            frozen=held.keeping or not (wanted.ready or "merge" in self._next.causes),
             based_at=held.based_at,
             pending_since=self._pending.since,
             acted_at=self._acted_at,
@@ -180,17 +213,6 @@ class Root:
         )
         return (moved and differs(census.points, base.points, RESIZED)) or base.peers < min(peers, census.peers)
 
-    def _wanted_scale(self, held: Held) -> tuple[bool, Floats | None]:
-        """Whether the scale for the next model is known without measuring, and that scale."""
-        scale = self._local.scale
-        return (scale.measured, scale.present) if held.parameters.standardize else (True, self._configured_scale)
-
-    def _reviews(self, held: Held) -> bool:
-        settings = self._context.settings
-        if self._number == MEAN:
-            return held.parameters.standardize and not scale.is_fixed(held.model, settings)
-        return held.parameters.searches and settings.refine > 0
-
     def _known_sums(self, held: Held) -> Floats | None:
         """The table of sums over all windows, as far as reports have told it."""
         rule, model = held.rule, held.model
@@ -204,22 +226,22 @@ class Root:
         base, history = held.base, self._history
         return history if history and base and history.base == base.key and base.parameters == held.parameters else None
 
-    def _nudgeable(self, held: Held) -> bool:
+    def _nudgeable(self, held: Held) -> _Nudgeable | None:
+        """None if the model needs waves."""
         base, model, history, sums = held.base, held.model, self._own_history(held), self._known_sums(held)
         if sums is None or not (base and model and history and held.rule) or history.needs_search(sums):
-            return False
-        return (
+            return None
+        misfit = held.rule.misfit()
+        slight = (
             model.version - base.version < tuning.NUDGES
             and self._position.census.peers == base.peers
             and not differs(sums[:, COUNT].sum(), base.points, SAME_POINTS)
-            and held.rule.misfit() <= min(model.epsilon, NUDGE_RADII * model.radius)
+            and misfit <= min(model.epsilon, NUDGE_RADII * model.radius)
             and not reshaped(Profile.of_model(base), Profile.of(sums, len(base.ids)), base.parameters.outliers)
         )
+        return _Nudgeable(model, history, sums, misfit) if slight else None
 
-    def _nudge(self, held: Held) -> Nudge:
-        model, history, sums = held.model, self._own_history(held), self._known_sums(held)
-        assert model and history and held.rule and sums is not None
-        misfit = held.rule.misfit()
+    def _nudge(self, model: Model, history: DriftHistory, sums: Floats, misfit: float) -> Nudge:
         history.travel(model, misfit)
         lead = history.lead(sums) * min(tuning.RESERVE * model.epsilon / misfit, 1)
         return nudge.towards(self._number, model, sums, lead, misfit, self._context.wall)
@@ -228,12 +250,13 @@ class Root:
         self._serving, self._next = self._next, _Requests()
         if cause == "drift":  # It may end without a search, which is what a review is there to call for.
             self._next.causes = self._serving.causes & {"review"}
-        self._run = Run(self._context, self._waves, self._build(cause, held, self._serving), self._wake)
+        self._run = Run(self._context, self._waves, self._build(cause, held, self._serving), self._kind.wake)
 
     def _finish(self, install: Install | None) -> Step:
         waiters, self._run, self._serving = tuple(self._serving.waiters), None, _Requests()
-        built = install is not None and self._position.census.points > 0
-        return Step(self._context.now, install, waiters, built or bool(install and install.wave))
+        # A model that only ends a merge is made of no points. The census may lag, but a sums wave has counted some.
+        has_points = self._position.census.points > 0 or bool(install and install.wave)
+        return Step(self._context.now, install, waiters, built=install is not None and has_points)
 
     def _build(self, cause: Cause, held: Held, requests: _Requests) -> Procedure[Install | None]:
         context, census, misfit = self._context, self._position.census, held.rule.misfit() if held.rule else 0.0
@@ -244,16 +267,7 @@ class Root:
         known = [structs.replace(model, version=to_supersede(model.version)) for model in known]
 
         plan = self._plan(cause, held, previous, misfit)
-        reason: Reason | None = None if cause == "review" else cause
-        # While data moves, a window holds both sides of the move, and its spread says nothing of the scale.
-        calm = cause != "drift" or not scale.is_firm(previous, context.settings)
-        if self._number == MEAN and calm and self._reviews(held._replace(model=previous)):
-            if measured := (yield from scale.measure(previous, census.points, context.settings)):
-                rescaled = previous and previous.rescaled(measured.scale)
-                plan = replace(plan, scale=measured.scale, scale_points=measured.points, previous=rescaled, start=None)
-                reason = reason or "settings"
-        elif reason is None and held.model:
-            reason = yield from procedure.review(held.model, self._searched(held), census.peers)
+        plan, reason = yield from self._kind.prepare(plan, cause, previous, self._searched(held))
         if reason is None:
             return None
 
@@ -274,9 +288,7 @@ class Root:
         return Profile.of_model(held.model) if held.model and held.model.searched else None
 
     def _plan(self, cause: Cause, held: Held, previous: Model | None, misfit: float) -> Plan:
-        wanted, points = self._wanted_scale(held)[1], 0
-        if held.parameters.standardize and self._number == MEAN and previous and previous.scale_points:
-            wanted, points = previous.scale, previous.scale_points
+        wanted, _, points = self._kind.scaling(previous)
         thorough = previous is None or cause == "request"
         rescaled = previous and previous.rescaled(wanted)
         plan = Plan(
