@@ -36,7 +36,7 @@ spec:
         - name: peerd
           image: peerd
           restartPolicy: Always # This makes it a sidecar: it starts before the service and stops after it.
-          args: [run, --config, /etc/peerd/peerd.toml, --ingest, "127.0.0.1:7401"]
+          args: [run, --config, /etc/peerd/peerd.toml, --transient, --ingest, "127.0.0.1:7401"]
           env:
             - name: PEERD_NAME
               valueFrom:

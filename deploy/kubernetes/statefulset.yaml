@@ -46,6 +46,10 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
+          lifecycle:
+            preStop: # The Service goes on sending new connections here for a moment after the pod is told to stop.
+              exec:
+                command: [sleep, "5"]
           resources:
             requests: {cpu: 50m, memory: 128Mi}
             limits: {memory: 1Gi}

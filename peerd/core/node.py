@@ -89,8 +89,9 @@ class Node:
         return {each.name: each.model for each in self.monitors if isinstance(each, ModelMonitor) and each.model}
 
     def save(self) -> dict[str, Any]:
-        """What the monitors want a checkpoint to keep."""
-        return {monitor.name: saved for monitor in self.monitors if (saved := monitor.save()) is not None}
+        """What the monitors and the board want a checkpoint to keep."""
+        saved = {monitor.name: monitor.save() for monitor in self.monitors} | {self.board.name: self.board.save()}
+        return {name: each for name, each in saved.items() if each is not None}
 
     def next_deadline(self) -> float:
         return self._deadline
@@ -235,6 +236,7 @@ class Node:
         self.window.sources.restore(saved.sources, now)
         self.window.expire(now)
         self._window_changed()
+        self.board.delivered(saved.monitors.get(self.board.name, ()))
         for monitor in self.monitors:
             if monitor.name in saved.monitors:
                 monitor.restore(saved.monitors[monitor.name], saved.dropped > 0 or self.window.start > 0)

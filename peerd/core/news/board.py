@@ -59,6 +59,8 @@ class PeerLeft(Event):
 
 
 class Board:
+    name = "notices"  # Its key in checkpoints.
+
     def __init__(self, local: Local) -> None:
         self._local, self._context, self._links = local, local.context, local.tree.links
         self.postings: dict[Subject, Posting] = {}
@@ -106,6 +108,10 @@ class Board:
     def delivered(self, told: Iterable[Told], source: Link | None = None) -> None:
         self.channels.record(told, source)
         self.wake()
+
+    def save(self) -> tuple[Told, ...] | None:
+        """What people were last told. Without it, a restart would repeat a trouble, or leave its end untold."""
+        return tuple(self.channels.told.values()) or None
 
     def receive(self, link: Link, message: NewsMessage) -> None:
         match message:

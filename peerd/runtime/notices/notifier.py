@@ -24,8 +24,14 @@ ASK_SECONDS = 3.0  # For the sites' present figures. A notice goes without them 
 
 async def notify(service: Service, outbox: Outbox, after: float) -> None:
     """Until cancelled."""
+
+    def delivered(told: Sequence[Told]) -> None:
+        service.driver.give(Notified(told))
+        if service.checkpoints:
+            service.checkpoints.hurry()
+
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(outbox.run(lambda told: service.driver.give(Notified(told))))
+        tasks.create_task(outbox.run(delivered))
         tasks.create_task(Notifier(service, outbox, after).run())
 
 
@@ -48,7 +54,7 @@ class Notifier:
 
     def _states(self) -> Iterator[Posting]:
         node, snapshot = self._service.driver.node, self._service.driver.snapshot()
-        if node.tree.shortfall == "isolated":
+        if node.tree.attendance.lack == "isolated":
             yield from (each for each in node.board.postings.values() if each.subject.peer == snapshot.name)
             return
         yield from node.board.postings.values()

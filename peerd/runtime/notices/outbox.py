@@ -99,6 +99,11 @@ class Outbox:
                     raise Undelivered(f"it answered {response.status}", response.status)
         except TimeoutError:
             raise Undelivered(f"it did not answer in {limits.NOTICE_SECONDS:g} s") from None
+        except aiohttp.ClientConnectorCertificateError:  # Its own text may quote the host.
+            raise Undelivered(
+                "its certificate has expired, is for another name, or is from an authority that neither the system nor "
+                "SSL_CERT_FILE lists"
+            ) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise Undelivered(f"the request failed ({type(error).__name__})") from None
 

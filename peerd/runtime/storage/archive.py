@@ -19,6 +19,8 @@ from msgspec.structs import replace
 
 from peerd.clustree.state import Arrays
 from peerd.core.monitors.registry import MONITORS
+from peerd.core.news.board import Board
+from peerd.core.news.messages import Told
 from peerd.core.settings import Settings
 from peerd.errors import PeerdError
 from peerd.model import Count, Positive
@@ -161,6 +163,8 @@ class Reader:
             if kind.name in self._header.monitors:
                 monitors[kind.name] = msgspec.convert(self._header.monitors[kind.name], kind.saves)
                 kind.check_saved(monitors[kind.name], self._dim)
+        if Board.name in self._header.monitors:
+            monitors[Board.name] = msgspec.convert(self._header.monitors[Board.name], tuple[Told, ...])
         return monitors
 
     def tree(self) -> Arrays:

@@ -159,3 +159,26 @@ async def test_a_notice_whose_sender_dies_before_the_answer_comes_again_with_its
     await peers[0].close()
     await until(lambda: hook)
     assert hook[0]["key"] == first["key"] and hook[0]["sender"] != first["sender"]
+
+
+async def test_a_restart_neither_repeats_a_trouble_nor_forgets_to_tell_its_end(embed, hook, tmp_path):
+    settings = {
+        "notify": hook.url,
+        "notify_after": 0,
+        "threshold": 5,
+        "window": 1,
+        "tau": "50ms",
+        "state_dir": tmp_path,
+    }
+    first = await embed(**settings)
+    first.add([[0, 9]])
+    await until(lambda: first._service.outboxes[0].sent)
+    await first.close()
+    second = await embed(**settings)
+    await until(lambda: second.status()["threshold"]["exceeded"])
+    second.add([[0, None]] * 40, "boiler")
+    await until(lambda: len(hook) >= 2)
+    await second.close()
+    (await embed(**settings)).add([[0, 0]])
+    await until(lambda: hook[-1].get("exceeded") is False)
+    assert [each["exceeded"] for each in hook if each["type"] == "threshold"] == [True, False]
