@@ -15,7 +15,9 @@ import click
 from peerd.cli.access import ca_option, token_option
 from peerd.cli.feeder import PATIENCE_SECONDS, Feeder, Outbox
 from peerd.cli.files import FILE, file_options, read_rate
-from peerd.client import INGEST, Sender, TlsError, UnreachableError
+from peerd.client import INGEST
+from peerd.client.failures import TlsError, UnreachableError
+from peerd.client.sender import Sender
 from peerd.errors import ConfigError
 from peerd.points.batch import Batch
 from peerd.points.files import ReadOptions

@@ -12,7 +12,8 @@ import click
 
 from peerd import limits
 from peerd.cli.files import warn
-from peerd.client import LostError, Sender, TlsError, UnreachableError
+from peerd.client.failures import LostError, TlsError, UnreachableError
+from peerd.client.sender import Sender
 from peerd.errors import PeerdError
 from peerd.points.batch import Batch
 from peerd.points.files import PointFile, ReadOptions

@@ -4,7 +4,7 @@ import numpy as np
 
 from peerd import limits
 from peerd.cli.feeder import Outbox
-from peerd.client import Sender
+from peerd.client.sender import Sender
 from peerd.points.batch import Batch
 from tests.peers import wait_for
 

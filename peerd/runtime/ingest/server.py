@@ -10,6 +10,7 @@ import asyncio
 import errno
 import logging
 import socket
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -64,6 +65,8 @@ class IngestServer:
 
     async def start(self, address: str, *, movable: bool = False) -> None:
         """Listen on HOST:PORT or unix:PATH. If the port is taken, a `movable` server takes any that is free."""
+        if sys.platform == "win32" and isinstance(asyncio.get_running_loop(), asyncio.ProactorEventLoop):
+            raise PeerdError("on Windows, ingest needs an asyncio.SelectorEventLoop; use one, or set ingest to none")
         if address.startswith(UNIX):
             self._listener, self.address = _listen_unix(Path(address.removeprefix(UNIX))), address
             self._certificate = None  # Nothing on such a socket crosses a network.

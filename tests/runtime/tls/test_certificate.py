@@ -38,7 +38,7 @@ async def test_a_renewal_is_taken_once_it_is_whole_and_breaks_no_connection(embe
         with client(old) as lasting, client(new) as later:
             lasting.send([[1, 2]])
             new.cert_file.replace(old.cert_file)
-            assert lasting.status()["name"] == lasting.status()["name"]
+            assert client(old).status()["name"] == client(old).status()["name"]
             new.key_file.replace(old.key_file)
             lasting.send([[3, 4]])
             later.send([[5, 6]])

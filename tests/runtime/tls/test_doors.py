@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from peerd import Client, PeerdError, limits
+from peerd.client import asker
 from peerd.runtime.address import Address
 from peerd.runtime.tls.session import Session
 from peerd.runtime.tls.trust import Trust
@@ -80,6 +81,21 @@ def test_a_client_sends_and_asks(peer, client):
     assert [client.send(np.ones((count, 2)))["accepted"] for count in (ROWS, 1)] == [ROWS, 1]
     wait_for(lambda: client.centroids()["version"])
     assert len(client.predict(np.ones((ROWS, 2)))["ids"]) == ROWS
+
+
+def test_requests_share_a_connection_until_the_peer_closes_it(launch, tmp_path, monkeypatch):
+    issuer, dialled, dial = Issuer(tmp_path), [], socket.create_connection
+    settings = {"dim": 2, **issuer.issue()}
+    monkeypatch.setattr(asker, "REUSE_SECONDS", 600)
+    monkeypatch.setattr(socket, "create_connection", lambda *where: dialled.append(where) or dial(*where))
+    first = launch(**settings)
+    with Client(http=first.http, ca_file=issuer.ca_file) as client:
+        assert (client.send([[1, 2]])["accepted"], accepted(client), len(dialled)) == (1, 1, 1)
+        first.stop()
+        assert launch(**settings, http=bare(first.http)).http == first.http
+        assert (accepted(client), len(dialled)) == (0, 2)
+        monkeypatch.setattr(os, "getpid", lambda: 0)  # As after a fork.
+        assert (accepted(client), len(dialled)) == (0, 3)
 
 
 def test_the_commands_take_a_ca_file_or_trust_the_system(peer, issuer):
