@@ -37,7 +37,7 @@ async def test_the_manual_lists_exactly_the_metrics(embed):
     await peer.set_baseline()
     served = re.findall(r"# TYPE (peerd_\w+)", (await call(peer, "/metrics"))[1])
     manual = (Path(__file__).parents[3] / "docs/operating.md").read_text()
-    assert set(re.findall(r"^\| `(peerd_\w+)", manual, re.MULTILINE)) == set(served)
+    assert set(re.findall(r"`(peerd_\w+)", manual)) == set(served)
 
 
 async def test_the_series_are_few_and_have_the_field_and_the_site_that_moved(embed):
