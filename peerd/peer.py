@@ -310,7 +310,7 @@ class Peer:
             service.addresses["http"] = f"{'https://' if certificate else ''}{sockets.bound(listener)}"
             guard = Guard(token, Address.parse(config.http), config.allow_hosts)
             await stack.enter_async_context(serve_http(service, listener, guard, certificate))
-        if token and not certificate and (exposed := config.exposed_doors):
+        if exposed := config.doors_with_a_clear_token:
             remedy = "set --tls-cert-file and --tls-key-file, unless a tunnel or a proxy encrypts it"
             log.warning("the token for %s crosses the network in the clear; %s", " and ".join(exposed), remedy)
         if config.mqtt:

@@ -17,6 +17,7 @@ from peerd.config import Config
 from peerd.config.options import ModelOptions
 from peerd.core.drift import making
 from peerd.core.drift.baseline import Baseline
+from peerd.core.drift.monitor import SHORT_BASELINE
 from peerd.core.drift.sites import Labelled
 from peerd.errors import ConfigError, PeerdError
 from peerd.numerics import Rows
@@ -60,6 +61,8 @@ def command(
         else:
             document = _of_files(paths, reading, _as_the_peer(client, options)).document() if paths else None
             click.echo("\n".join(render.drift_lines(client.set_baseline(document))))
+            if SHORT_BASELINE in client.status()["hints"]:
+                click.echo(f"hint: {SHORT_BASELINE}")
 
 
 def _as_the_peer(client: Client, options: ModelOptions) -> ModelOptions:

@@ -43,7 +43,11 @@ class Config(Options):
         return (self.parent,) if self.parent else self.join
 
     @property
-    def exposed_doors(self) -> dict[str, str]:
+    def doors_with_a_clear_token(self) -> list[str]:
+        return list(self._exposed_doors) if self.token_file and not self.tls_cert_file else []
+
+    @property
+    def _exposed_doors(self) -> dict[str, str]:
         """The addresses of ingest and HTTP that other machines may reach, by their settings."""
         doors = {"ingest": None if str(self.ingest).startswith(UNIX) else self.ingest, "http": self.http}
         return {setting: address for setting, address in doors.items() if address and _exposed(address)}
@@ -170,7 +174,7 @@ class Config(Options):
                 )
         if bool(self.tls_cert_file) != bool(self.tls_key_file):
             raise ConfigError("tls_cert_file and tls_key_file go together. Set both; they may name the same file.")
-        for setting, address in self.exposed_doors.items():
+        for setting, address in self._exposed_doors.items():
             if not (self.token_file or self.no_auth):
                 raise ConfigError(
                     f"{setting}: {address} is not loopback, so others could reach it.\n"

@@ -103,3 +103,10 @@ def test_where_a_peer_can_be_dialled(settings, bound, address):
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     assert [name for name in Config.model_fields if f"`{name}`" not in manual] == []
+
+
+def test_a_token_is_in_the_clear_off_loopback_without_tls():
+    exposed = {"dim": 1, "http": "0.0.0.0", "ingest": "unix:/run/peerd"}
+    assert Config(**exposed, token_file="token").doors_with_a_clear_token == ["http"]
+    assert Config(**exposed, no_auth=True).doors_with_a_clear_token == []
+    assert Config(**exposed, token_file="token", tls_cert_file="a", tls_key_file="b").doors_with_a_clear_token == []

@@ -22,12 +22,13 @@ from typing import TYPE_CHECKING, Any
 
 from peerd import limits
 from peerd.errors import ConfigError, PeerdError
-from peerd.points.batch import Batch, Fault, gather
+from peerd.points.batch import Batch, Fault, gather, no_points
 from peerd.points.formats import messages
 from peerd.points.records import NO_FIELD, RecordReader
 from peerd.points.schema import Schema, are_unnamed
 from peerd.points.stream import Stream
 from peerd.points.values import number
+from peerd.runtime.ingest.faults import Faults
 from peerd.runtime.ingest.topics import Broker, Match, Subscription
 from peerd.runtime.logs import log
 
@@ -51,6 +52,7 @@ class Mqtt:
         self.schema, self.take, self.seen = schema, take, seen
         self._subscriptions = [Subscription.parse(url) for url in urls]
         self._sessions: list[Session] = []
+        self._faults = Faults()
 
     @property
     def problems(self) -> list[str]:
@@ -72,6 +74,15 @@ class Mqtt:
             await session.close()
 
     def read(self, match: Match, topic: str, payload: bytes) -> Iterator[Batch]:
+        """A message that meets a fault is rejected. Left with the broker, it would come again and block all others."""
+        try:
+            yield from self._read(match, topic, payload)
+        except PeerdError:
+            raise
+        except Exception as error:
+            yield self.take(no_points(self.schema.dim, Fault(self._faults.note(error))))
+
+    def _read(self, match: Match, topic: str, payload: bytes) -> Iterator[Batch]:
         """A payload is one field's value if its topic names a field, and otherwise is read as a request's body is."""
         schema = self.schema
         name = match.field or topic.removesuffix("/state").rpartition("/")[2]

@@ -12,7 +12,6 @@ import logging
 import socket
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -26,6 +25,7 @@ from peerd.points.stream import Stream
 from peerd.runtime.address import TLS, UNIX, Address, unix_socket
 from peerd.runtime.budget import SWELLING, Budget, Claim, Pace
 from peerd.runtime.ingest.channel import Channel, TlsChannel
+from peerd.runtime.ingest.faults import Faults
 from peerd.runtime.sockets import bound, cause, listen
 from peerd.runtime.tls.certificate import Certificate
 
@@ -56,7 +56,7 @@ class IngestServer:
         self._waiting: set[asyncio.Future[None]] = set()
         self._turn = asyncio.Lock()
         self._connections = 0
-        self._faults: set[tuple[str, int]] = set()
+        self._faults = Faults()
         self._closing = False
 
     @property
@@ -165,7 +165,7 @@ class IngestServer:
         except OSError:
             raise
         except Exception as error:
-            self._fail(stream, error)
+            stream.fail(self._faults.note(error))
         return True
 
     async def _take_turn(self, channel: Channel, stream: Stream, claim: Claim, pace: Pace) -> bool:
@@ -197,16 +197,8 @@ class IngestServer:
         except PeerdError as error:
             stream.fail(str(error))
         except Exception as error:  # Here even an OSError is no news of the connection.
-            self._fail(stream, error)
+            stream.fail(self._faults.note(error))
         return None
-
-    def _fail(self, stream: Stream, error: Exception) -> None:
-        """A fault is logged once for each place in the code, since a sender may come back with the same bytes."""
-        stream.fail(f"a fault in peerd ({type(error).__name__}) ended the connection; the peer's log has more")
-        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
-        if (place := (frame.f_code.co_filename, line)) not in self._faults:
-            self._faults.add(place)
-            log.error("a fault in peerd ended an ingest connection", exc_info=error)
 
     async def _readable(self, sock: socket.socket) -> bool:
         """Wait for something to read. False, at once, when the peer is stopping."""

@@ -72,6 +72,15 @@ def readings(first, last):
 
 
 @needs_mosquitto
+async def test_a_fault_costs_one_message(broker, embed, monkeypatch, caplog):
+    monkeypatch.setattr("peerd.runtime.ingest.mqtt.messages.one_value", None)
+    peer = await embed(fields="x,y", mqtt=f"mqtt://{broker.start().address}/s/#")
+    broker.publish(("s/x", "1"), ("s/x", "2"), *readings(0, 3))
+    await until(lambda: counts(peer) == {"accepted": 3, "rejected": 2, "rejected_by_field": {}})
+    assert [record.exc_info[0] for record in caplog.records if record.exc_info] == [TypeError]
+
+
+@needs_mosquitto
 async def test_payloads_of_every_kind_become_points(broker, embed):
     peer = await embed(fields="x,y", k=0, mqtt=f"mqtt://{broker.start().address}/tele/{{label}}/#")
     broker.publish(
