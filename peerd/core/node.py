@@ -104,12 +104,14 @@ class Node:
             self.window.expire(now)
             self._window_changed()
         self._poll(now)
+        # What is nearly due shares the packet of a report or a nudge that is leaving.
         if context.effects and any(
             isinstance(each, Send) and isinstance(each.message, Report | Nudge) for each in context.effects
         ):
             for monitor in self.monitors:
                 monitor.ride()
             self._poll(now)
+        # The board posts the sites' states, so it must hear of a change.
         if context.effects and any(isinstance(each, SiteChanged | BaselineChanged) for each in context.effects):
             self.board.wake()
             self._poll(now)

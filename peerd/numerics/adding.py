@@ -1,7 +1,7 @@
 """Labelled points to tables of sums, in whichever layout NumPy goes through fastest for their number and width.
 
-A table has a row for each centroid and, where there is a reach, a last row that only counts the outliers. Tables about
-the same centroids add up.
+A table holds the clusters' sufficient statistics: a row for each centroid and, where there is a reach, a last row that
+only counts the outliers. Tables about the same centroids add up.
 """
 
 from functools import cached_property

@@ -37,7 +37,7 @@ class Statistic(ABC):
 
 
 class ClusterSums(Statistic):
-    """The table of sums that `assign` describes, over the points divided by `scale`."""
+    """The table of sums that `adding` describes, over the points divided by `scale`."""
 
     def __init__(self, centroids: Centroids, scale: Floats | None) -> None:
         k, dim = centroids.centers.shape

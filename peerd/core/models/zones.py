@@ -1,4 +1,4 @@
-"""The safe zones of a model. Each reads the table of sums that `numerics.assign` describes."""
+"""The safe zones of a model. Each reads the table of sums that `numerics.adding` describes."""
 
 import math
 
@@ -17,7 +17,7 @@ SHARE_FACTOR = 0.3  # A share that changes by 1 counts as a move of this many ra
 # larger model. The factor stays between this and 1.
 LEAST_RADIUS_FACTOR = 0.35
 FULL_RADIUS_FACTOR_K = 32
-FEW_VALUES = 256  # Under this many, plain Python is quicker than NumPy.
+PLAIN_PYTHON_VALUES = 256  # Under this many, plain Python is quicker than NumPy.
 
 
 class EachZone(SafeZone):
@@ -105,7 +105,7 @@ class OverallZone(SafeZone):
         distances, counts, weights = vectors[:, DISTANCE:].T.tolist()
         outliers = counts.pop() if self._outlier_factor else 0.0
         points, weight, total = sum(counts), sum(weights), 0.0
-        parts = (offsets if offsets.size < FEW_VALUES else np.sqrt(squared_norms(offsets))[:, None]).tolist()
+        parts = (offsets if offsets.size < PLAIN_PYTHON_VALUES else np.sqrt(squared_norms(offsets))[:, None]).tolist()
         rows = zip(parts, distances, counts, weights, self._clusters, strict=False)
         for offset, distance, count, own, (radius, share, least) in rows:
             spread, swell = distance - count * radius, count - points * share
