@@ -23,6 +23,7 @@ from peerd.core.snapshot import Measure, timestamp
 from peerd.core.thresholding.ledger import Ledger
 from peerd.core.thresholding.symmetric import Symmetric
 from peerd.core.thresholding.zones import SafeZone
+from peerd.core.tree.attendance import ABSENCE_SECONDS
 from peerd.errors import ProtocolError
 from peerd.model import Positive, Share, check_scale
 from peerd.numerics import Floats
@@ -214,14 +215,15 @@ class ThresholdMonitor(Monitor):
 
     def _decide(self) -> float:
         now, settings, rule = self._context.now, self._context.settings, self.rule
-        known = rule is not None and rule.knowledge[0, -1] > 0 and self._tree.shortfall is None
+        known = rule is not None and rule.knowledge[0, -1] > 0 and self._tree.attendance.lack is None
         seen = rule.alerting if rule and known else None
         if seen != self._seen:
             self._seen, self._seen_since = seen, now
         if seen == self._exceeded:
             return math.inf
         if seen is None:
-            wait = 0.0
+            # A peer that has lost a neighbour may know of no point until the tree has mended.
+            wait = 0.0 if self._tree.shortfall else ABSENCE_SECONDS
         elif self._exceeded is None and not seen:
             wait = settings.patience  # The first all-clear need not wait out a long τ.
         else:

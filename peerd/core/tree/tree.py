@@ -38,8 +38,8 @@ class Tree:
 
     @property
     def shortfall(self) -> Shortfall | None:
-        """Whether fewer peers are connected than the settings lead this one to expect."""
-        return self.attendance.lack
+        """Whether fewer peers are connected than the settings lead this one to expect, and have been for a moment."""
+        return None if self.attendance.mending else self.attendance.lack
 
     def opened(self, number: int, host: str, dialled: str | None) -> None:
         self.search.opened(self.links.add(number, host, dialled))
