@@ -21,7 +21,7 @@ Flags = NDArray[np.bool_]
 @dataclass(frozen=True, eq=False)
 class Traffic:
     kinds: dict[str, tuple[int, int]]  # Messages and bytes.
-    heartbeats: int  # If the links carried these messages alone.
+    heartbeats: int  # How many the links would carry if these were their only messages.
     per_tick: Floats = field(repr=False)
 
     @classmethod
@@ -52,7 +52,7 @@ class Score:
     def __init__(self, scenario: Scenario, k: int) -> None:
         self._truth, self._k, self._outliers = scenario.truth, k, scenario.settings.parameters.outliers
         self._reached = scenario.truth.start
-        ticks = scenario.truth.ticks - self._reached
+        ticks = scenario.truth.counted_ticks
         self.off: Floats = np.full(ticks, np.nan)  # Where there is no model.
         self.epsilon: Floats = np.full(ticks, np.nan)
         self.misses = 0

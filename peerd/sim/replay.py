@@ -13,28 +13,17 @@ import numpy as np
 
 from peerd import limits
 from peerd.core import effects
-from peerd.core.drift.view import DriftChanged
 from peerd.core.inputs import Points
-from peerd.core.models.events import ModelInstalled
-from peerd.core.monitors.threshold import ThresholdChanged
 from peerd.core.tree.heartbeats import steady_pace
-from peerd.model import Model
+from peerd.errors import PeerdError
 from peerd.numerics.assign import Centroids
 from peerd.numerics.scales import divisors_of
 from peerd.sim import trees
-from peerd.sim.figures import (
-    HEARTBEATS,
-    DriftFigures,
-    ModelFigures,
-    Run,
-    Score,
-    ThresholdFigures,
-    Traffic,
-    steady_ticks,
-)
+from peerd.sim.figures import HEARTBEATS, Run, ThresholdFigures, Traffic, steady_ticks
 from peerd.sim.meter import Meter, Silences, Speaker, speakers
 from peerd.sim.network import Host
-from peerd.sim.scenario import Scenario, changed, modelled
+from peerd.sim.recorder import Recorder
+from peerd.sim.scenario import Scenario, changed
 from peerd.wire.messages import Heartbeat, Pace, Probe
 from peerd.wire.overhead import MONTH
 
@@ -79,26 +68,21 @@ class _Replay:
         self._network.on_send = self._sent
         self._hosts = self._network.hosts
         self._depth = max(host.node.tree.position.depth for host in self._hosts)
-        self._ticks = self._truth.ticks - self._truth.start
+        self._ticks = self._truth.counted_ticks
         self._meter = Meter(self._ticks, free)
-        self._upkeep = 0
+        self._upkeep = 0  # Heartbeats, probes and messages of searches that were sent.
         self._zero = 0.0  # When tick 0 began.
         self._readers = sorted(
             zip(scenario.phases.tolist(), self._hosts, scenario.workload.streams, strict=True), key=lambda each: each[0]
         )
-        names = modelled(settings)
-        self._scores = {name: Score(scenario, settings.parameters.k) for name in names}
-        self._models: dict[str, Model | None] = dict.fromkeys(names)
-        self._rebuilds = dict.fromkeys(names, 0)
-        self._flags: set[Host] = set()
-        self._flag_changes = np.zeros(self._ticks + 1)
-        self._drift_changes: list[int] = []  # The ticks at which the drift flag rose, fell, rose again and so on.
+        self._recorder = Recorder(scenario, settings)
 
     def run(self, watch: Watcher | None) -> Run:
         network, meter, start = self._network, self._meter, self._truth.start
         self._fill()
         self._take_events()
-        self._rebuilds, self._upkeep = dict.fromkeys(self._rebuilds, 0), 0
+        self._recorder.start_counting()
+        self._upkeep = 0
         meter.restart(dict(self._speakers()), network.now)
         stride = max(ROWS_BETWEEN_LOOKS // len(self._hosts), 1)
         for tick in range(self._ticks):
@@ -113,7 +97,7 @@ class _Replay:
     def _fill(self) -> None:
         network, settings, scenario, start = self._network, self._settings, self._scenario, self._truth.start
         if settings.max_age is not None:
-            # Rows that came at once would leave at once.
+            # The windows fill row by row, since rows that came at once would all pass `max_age` at once.
             self._age_links()
             self._zero = math.ceil(network.now)
             for tick in range(start):
@@ -122,7 +106,9 @@ class _Replay:
         for _, host, stream in self._readers:
             network.feed(host, stream[:start])
         pause = 2 * (self._depth + 1) * scenario.delay + settings.bucket + settings.patience
-        while any(len(host.node.models) < len(self._models) for host in self._hosts):
+        while any(len(host.node.models) < len(self._recorder.monitors) for host in self._hosts):
+            if network.now > MONTH:
+                raise PeerdError("the first models did not reach every peer in a month of virtual time")
             network.run(pause)
         for _ in range(SETTLING_ROUNDS):
             before = self._meter.messages
@@ -167,32 +153,17 @@ class _Replay:
             self._meter.count(send.link, send.message, size, now)
 
     def _take_events(self) -> None:
-        for host in self._hosts:
+        for peer, host in enumerate(self._hosts):
             for time, event in host.events:
                 tick = math.ceil((time - self._zero) * self._scenario.rate) - 1  # The first to end at or after it.
-                if isinstance(event, ModelInstalled) and host is self._hosts[0]:
-                    self._scores[event.monitor].stood(self._models[event.monitor], tick)
-                    self._models[event.monitor] = event.model
-                    self._rebuilds[event.monitor] += 1
-                elif isinstance(event, ThresholdChanged) and bool(event.exceeded) != (host in self._flags):
-                    self._flags ^= {host}
-                    self._flag_changes[max(tick - self._truth.start, 0)] += 1 if event.exceeded else -1
-                elif isinstance(event, DriftChanged) and host is self._hosts[0]:
-                    flipped = bool(event.view.drifting) != len(self._drift_changes) % 2
-                    self._drift_changes += [max(tick, 0)] * flipped
+                self._recorder.note(peer, tick, event)
             host.events.clear()
 
     def _result(self) -> Run:
         scenario, now = self._scenario, self._network.now
         traffic = {name: Traffic.of(account, now) for name, account in self._meter.accounts.items()}
-        models = {}
-        for name, score in self._scores.items():
-            last = self._models[name]
-            score.stood(last, self._truth.ticks)
-            models[name] = ModelFigures.of(scenario, name, traffic[name], self._rebuilds[name], score, last)
         unsent = Silences({}, now) if self._send_heartbeats else self._meter.silences
         wire = self._meter.packets.bytes + Counter({HEARTBEATS: unsent.wire_bytes(now)})
-        flips = self._drift_changes
         return Run(
             peers=scenario.peers,
             points=self._truth.counted_points,
@@ -201,9 +172,9 @@ class _Replay:
             heartbeats=self._upkeep + unsent.heartbeats(now),
             month=_monthly(scenario, wire),
             tree=traffic["tree"],
-            models=models,
+            models={name: self._recorder.model(name, traffic[name]) for name in self._recorder.monitors},
             threshold=self._threshold(traffic["threshold"]),
-            drift=DriftFigures(traffic["drift"], flips[::2], flips[1::2]) if self._settings.baseline else None,
+            drift=self._recorder.drift(traffic["drift"]) if self._settings.baseline else None,
             traffic={name: each for name, each in traffic.items() if name != "tree"},
         )
 
@@ -223,7 +194,7 @@ class _Replay:
             traffic,
             settings.threshold,
             distance,
-            flagging=np.cumsum(self._flag_changes[:-1]) / scenario.peers,
+            flagging=self._recorder.flagging(),
             steady=steady_ticks(changes, self._ticks),
             buckets_per_tick=scenario.peers / scenario.rate / settings.bucket,
         )

@@ -43,7 +43,7 @@ class Scenario:
     @cached_property
     def truth(self) -> Truth:
         truth = Truth.of(self.workload.streams, self.settings, self.rate)
-        if truth.ticks <= truth.start:
+        if truth.counted_ticks <= 0:
             raise ConfigError(
                 f"the longest stream has {truth.ticks} rows, and counting starts once {truth.start} fill the window. "
                 "Use a smaller --window, or more rows."
@@ -59,7 +59,7 @@ class Scenario:
     @property
     def seconds(self) -> float:
         """The time that counts."""
-        return (self.truth.ticks - self.truth.start) / self.rate
+        return self.truth.counted_ticks / self.rate
 
 
 def changed(settings: Settings, **changes: Any) -> Settings:

@@ -51,7 +51,9 @@ def connect(scenario: Scenario, settings: Settings) -> Network:
     before, after = None, parents_of(network)
     while before != after or any(host.node.tree.position.peers != peers for host in network.hosts):
         if network.now > HOUR:
-            raise ConfigError(f"{peers} peers formed no tree in an hour. Try a larger --fanout or a shorter --delay.")
+            raise ConfigError(
+                f"{peers} peers formed no tree in an hour. Try a larger --fanout or --bandwidth, or a shorter --delay."
+            )
         network.run(2 + 16 * scenario.delay)  # Time for a peer that sits too deep to ask the root and move.
         before, after = after, parents_of(network)
     _check_depth(scenario, after)

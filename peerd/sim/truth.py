@@ -31,6 +31,7 @@ class Truth:
         self.age = age
         self.ticks = int(lengths.max())
         self.start = min(window, age or window)  # The first tick that counts, and the usual stay of a row.
+        self.counted_ticks = self.ticks - self.start
         entered = np.concatenate([np.arange(length) for length in lengths])
         pushed_out = np.where(entered + window < np.repeat(lengths, lengths), entered + window, self.ticks)
         order = np.argsort(entered, kind="stable")
@@ -39,14 +40,13 @@ class Truth:
         self._left = np.minimum(pushed_out, entered + (age or self.ticks))[order]
         self._lingering = np.flatnonzero(self._left > self._entered + self.start)  # The last rows of streams that end.
         self.counted_points = int((entered >= self.start).sum())
-        spacing = (self.ticks - self.start) / CHECKPOINTS
+        spacing = self.counted_ticks / CHECKPOINTS
         self.checkpoints = sorted({self.start + int((i + 0.5) * spacing) for i in range(CHECKPOINTS)})
         self._central: dict[object, float] = {}
 
     @classmethod
     def of(cls, streams: Sequence[Floats], settings: Settings, rate: float) -> "Truth":
-        age = None if settings.max_age is None else max(round(settings.max_age * rate), 1)
-        return cls(streams, settings.window, age)
+        return cls(streams, settings.window, _age(settings, rate))
 
     def points(self, tick: int) -> Floats:
         """Every window's points, in the user's units."""
@@ -105,6 +105,15 @@ class Truth:
         counts, squares = present[0], np.square(present[1:]).sum(axis=0)
         everything = np.maximum(counts.sum(axis=1), 1)
         return np.sqrt((squares / np.maximum(counts, 1)).sum(axis=1) / everything), counts[:, -1] / everything
+
+
+def stay(settings: Settings, rate: float) -> int:
+    """For how many ticks a row stays in its window while its stream goes on."""
+    return min(settings.window, _age(settings, rate) or settings.window)
+
+
+def _age(settings: Settings, rate: float) -> int | None:
+    return None if settings.max_age is None else max(round(settings.max_age * rate), 1)
 
 
 def trimmed_cost(points: Floats, centers: Floats, outliers: float) -> float:

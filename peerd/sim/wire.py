@@ -20,7 +20,7 @@ from peerd.sim.scenario import Scenario
 from peerd.wire.overhead import KEEPALIVE, MONTH, every_point, monthly, wire_bytes
 
 BATCH_SECONDS = 900
-BATCHES = 24  # So many are compressed, and stand for the rest.
+BATCHES = 24  # Only this many batches are compressed. Their average size stands for that of all.
 COMPRESSED_VALUES = 1 << 15  # Of a batch. Deflate looks back only 32 KB, so the rest would shrink alike.
 LABELS = {
     "month": "peerd",

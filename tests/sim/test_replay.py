@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from peerd.errors import ConfigError
+from peerd.errors import ConfigError, PeerdError
 from peerd.sim import trees
 from peerd.sim.network import Network
 from peerd.sim.replay import replay
@@ -105,3 +105,9 @@ def test_preferential_attachment_grows_hubs():
 def test_a_run_that_cannot_work_is_refused(options, words):
     with pytest.raises(ConfigError, match=words):
         replay(Scenario.of(ramp(200), **options))
+
+
+def test_a_replay_whose_models_never_come_ends_with_an_error(monkeypatch):
+    monkeypatch.setattr(Network, "feed", lambda *_: None)
+    with pytest.raises(PeerdError, match="did not reach every peer"):
+        replay(Scenario.of(ramp(), heartbeat=1, bucket=100_000))

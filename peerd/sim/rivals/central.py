@@ -12,10 +12,10 @@ from peerd.sim.scenario import Scenario
 from peerd.wire.overhead import frame_bytes, rows_a_frame
 
 
-def every_point(scenario: Scenario) -> Traffic:
-    start, ticks = scenario.truth.start, scenario.truth.ticks
+def _traffic(scenario: Scenario) -> Traffic:
+    start = scenario.truth.start
     batch, dim = rows_a_frame(scenario.rate, scenario.settings.bucket), scenario.settings.dim
-    per_tick, size = np.zeros(ticks - start), 0
+    per_tick, size = np.zeros(scenario.truth.counted_ticks), 0
     for stream in scenario.workload.streams[1:]:
         rows = max(len(stream) - start, 0)
         per_tick[:rows:batch] += 1
@@ -26,7 +26,7 @@ def every_point(scenario: Scenario) -> Traffic:
 
 def central(scenario: Scenario, monitor: str) -> Best:
     """It holds the windows that error is measured against, so by definition it has none."""
-    truth, traffic = scenario.truth, every_point(scenario)
+    truth, traffic = scenario.truth, _traffic(scenario)
     last = truth.points(truth.ticks - 1)
     mean = last.mean(axis=0, keepdims=True) if monitor == "mean" else None
     none = np.zeros_like(traffic.per_tick)

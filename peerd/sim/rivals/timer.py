@@ -72,7 +72,7 @@ class Timer:
 
     def __init__(self, scenario: Scenario, monitor: str) -> None:
         self._scenario, self._truth, self._monitor = scenario, scenario.truth, monitor
-        self.ticks = self._truth.ticks - self._truth.start
+        self.ticks = self._truth.counted_ticks
         self._settings = changed(scenario.settings, k=1, outliers=0.0) if monitor == "mean" else scenario.settings
         self._parents = trees.parents_of(trees.connect(scenario, changed(scenario.settings, heartbeat=trees.NEVER)))
         self._depths = trees.depths_of(self._parents)
