@@ -94,6 +94,7 @@ MAX_DIALS = 16  # Dials under way at once.
 
 # Waves and jobs
 MAX_WAVES = 64  # Of one kind, open at one peer at once. Further ones are given up, and their askers try again.
+MAX_WAITING_QUESTIONS = 64  # Different ones of one kind, from the users of one peer. Like ones count once.
 ASK_SECONDS = 10.0  # A user's question is asked again until then, which is longer than a tree takes to heal.
 WAVE_SECONDS = 60.0  # With no bytes arriving, beyond the time to notice a dead link. A slow job needs it.
 MICROCLUSTERS_SECONDS = 50.0  # A question waits this long for the kernels to compile: less than a wave lasts.

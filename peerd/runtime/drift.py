@@ -26,7 +26,6 @@ from peerd.errors import AbsentError, ConfigError
 from peerd.runtime.predict import Predictor
 from peerd.runtime.service import KMEANS_OFF, Service
 from peerd.runtime.status import ExampleList, SiteList
-from peerd.runtime.threads import in_thread
 
 LISTED = 10  # Sites or examples, unless more are asked for.
 NO_BASELINE = "there is no baseline; make one with `peerd baseline`"
@@ -116,7 +115,11 @@ def _listed(name: str, count: int | None) -> int:
 
 async def draft(service: Service) -> Baseline:
     """A baseline of the network's present windows."""
-    settings, node = service.settings, service.driver.node
+    return await service.sharing.run("draft", None, lambda: _draft(service))
+
+
+async def _draft(service: Service) -> Baseline:
+    settings, node, lane = service.settings, service.driver.node, service.lanes["baseline"]
     points = sum(entry.points for entry in (await service.ask(TreeQuestion())).entries)
     making.check_enough(points)
     share = making.sample_share(points, settings.dim)
@@ -128,6 +131,6 @@ async def draft(service: Service) -> Baseline:
         layout = making.lay_out(sample, settings.fields, *start, np.random.default_rng())
         return CountQuestion(layout, making.sample_cells(layout, sample), share)
 
-    question = await in_thread(lay_out)
+    question = await lane.run(lay_out)
     counts = (await service.ask(question)).counts
-    return await in_thread(lambda: making.finish(question.layout, counts, points, settings.normalize, time.time()))
+    return await lane.run(lambda: making.finish(question.layout, counts, points, settings.normalize, time.time()))

@@ -16,7 +16,7 @@ from typing import cast
 from peerd import clock
 from peerd.core.effects import Answer, Close, Dial, Effect, RunJob, Send
 from peerd.core.events import Event
-from peerd.core.inputs import Ask, ClockSet, Input, JobDone, Points, Tick
+from peerd.core.inputs import Abandon, Ask, ClockSet, Input, JobDone, Points, Tick
 from peerd.core.node import Node
 from peerd.core.questions.question import Question, R
 from peerd.core.snapshot import Snapshot
@@ -103,7 +103,7 @@ class Driver:
             self._stopped.set_exception(error)
 
     async def ask(self, question: Question[R]) -> R | None:
-        """Puts a question to the tree. None if the tree changed under it."""
+        """Puts a question to the tree. None if there was no whole answer."""
         self.check_running()
         request = next(self._requests)
         answer = self._answers[request] = self.loop.create_future()
@@ -111,7 +111,8 @@ class Driver:
             self.give(Ask(request, question))
             return cast("R | None", await answer)
         finally:
-            del self._answers[request]
+            if self._answers.pop(request).cancelled():
+                self.give(Abandon(request))
 
     def snapshot(self) -> Snapshot:
         if self._timer and self._deadline <= clock.now():  # The loop's timers do not count a suspension of the machine.

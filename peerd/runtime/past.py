@@ -25,8 +25,8 @@ from peerd.runtime.driver import Driver
 from peerd.runtime.durations import seconds
 from peerd.runtime.events import RECENT, Events, Notice
 from peerd.runtime.logs import log
-from peerd.runtime.storage.journal import Journal, Kind, Record
-from peerd.runtime.threads import in_thread
+from peerd.runtime.storage.journal import Journal, Kind, Record, Uncreated
+from peerd.runtime.threads import Lane, in_thread
 
 STEP_SECONDS = 1.0
 EXPIRY_SECONDS = 3600.0  # An idle peer writes this seldom, to delete what has grown too old.
@@ -49,11 +49,12 @@ class Past:
         self._unusable: str | None = None
         self._waiting: deque[tuple[Kind, float, Callable[[], object]]] = deque(maxlen=limits.MAX_UNSAVED_RECORDS)
         self._writing = asyncio.Lock()
+        self._reading = Lane()
         self._score: dict[str, Any] | None = None
         self._written = -EXPIRY_SECONDS
         try:
             self._journal = self._resume(Journal(directory, kept_for))
-        except (PeerdError, msgspec.DecodeError) as error:
+        except Uncreated as error:
             self._unusable = f"The history is kept only in memory: {error}"
             log.error("the history is kept only in memory: %s", error)
             self._journal = Journal(None, kept_for)
@@ -106,14 +107,15 @@ class Past:
             "scores": ("score",),
             "events": ("routine", "event"),
         }
-        return await in_thread(
+        return await self._reading.run(
             lambda: msgspec.json.encode({name: list(map(msgspec.Raw, read(of, start))) for name, of in parts.items()})
         )
 
     async def scores(self, span: float, steps: int) -> list[msgspec.Raw]:
         """Few enough to draw."""
         await self._catch_up()
-        return list(map(msgspec.Raw, await in_thread(lambda: self._journal.sample("score", time.time() - span, steps))))
+        sampled = await self._reading.run(lambda: self._journal.sample("score", time.time() - span, steps))
+        return list(map(msgspec.Raw, sampled))
 
     async def _catch_up(self) -> None:
         if self._waiting or self._writing.locked():

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -14,12 +15,12 @@ from peerd import limits
 from peerd.clustree.checks import check_count
 from peerd.core.inputs import Points
 from peerd.core.models.questions import REBUILDS
-from peerd.core.questions.microclusters import MicroclustersQuestion, group
+from peerd.core.questions.microclusters import Clusters, MicroclustersQuestion, group
 from peerd.core.questions.question import Question, R
 from peerd.core.questions.roster import TreeQuestion
 from peerd.core.settings import Settings
 from peerd.core.snapshot import Snapshot
-from peerd.errors import PeerdError
+from peerd.errors import BusyError, PeerdError
 from peerd.model import Parameters
 from peerd.numerics import Floats
 from peerd.numerics.scales import as_scale, divisors_of
@@ -36,14 +37,16 @@ from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer, check
 from peerd.runtime.notices.outbox import Outbox
 from peerd.runtime.past import Past
 from peerd.runtime.predict import Predictor
+from peerd.runtime.sharing import Sharing
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.runtime.storage.checkpoint import Checkpoints
-from peerd.runtime.threads import in_thread
+from peerd.runtime.threads import Lane
+from peerd.wire.framing import encode
+from peerd.wire.messages import Request
 
-ASK_ATTEMPTS = 5  # With the pause below, more than a tree takes to heal.
-ASK_PAUSE_SECONDS = 0.5
 FIRST_MODEL_SECONDS = 3.0  # The root waits a second at most before it builds one.
 KMEANS_OFF = "the k-means monitor is off, since k is 0"
+NO_WHOLE_ANSWER = "not every peer answered: some are busy or still starting, or the tree is changing; try again"
 MICROCLUSTERS_OFF = "this peer keeps no micro-clusters; start it with --microclusters"
 
 
@@ -65,6 +68,8 @@ class Service:
     mqtt: Mqtt | None = None
     outboxes: list[Outbox] = field(default_factory=list)
     unfinished: Budget = field(default_factory=lambda: Budget(limits.MAX_UNFINISHED_BYTES))  # For every door.
+    sharing: Sharing = field(default_factory=Sharing)
+    lanes: dict[str, Lane] = field(default_factory=lambda: defaultdict(Lane))  # For users' jobs, by their kind.
     _predictor: Predictor | None = None
 
     @property
@@ -162,22 +167,26 @@ class Service:
         return {"peers": [status.tree_peer(entry) for entry in sorted(entries, key=lambda entry: entry.name)]}
 
     async def clusters(self, k: int | None, horizon: Horizon) -> NetworkClusters:
-        most = min(limits.MAX_K, limits.MAX_MODEL_VALUES // self.settings.dim)
-        count = (self.settings.parameters.k or min(Parameters().k, most)) if k is None else k
+        dim, period = self.settings.dim, check_horizon(horizon)
+        most = min(limits.MAX_K, limits.MAX_MODEL_VALUES // dim)
+        count = (self.driver.node.tree.position.parameters.k or min(Parameters().k, most)) if k is None else k
         check_count("k", count, 1, most)
-        period, scale, dim = check_horizon(horizon), self.scale, self.settings.dim
-        size = min(max(64 * int(count), 1024), limits.MAX_SAMPLE_VALUES // dim)
-        sample = await self.ask(MicroclustersQuestion(size, period, as_scale(scale)))
-        found = await in_thread(lambda: group(sample, int(count), dim, np.random.default_rng()))
+
+        async def gather() -> tuple[Clusters, Floats]:
+            size, scale = min(max(64 * int(count), 1024), limits.MAX_SAMPLE_VALUES // dim), self.scale
+            sample = await self.ask(MicroclustersQuestion(size, period, as_scale(scale)))
+            grouping = partial(group, sample, int(count), dim, np.random.default_rng())
+            return await self.lanes["clusters"].run(grouping), scale
+
+        found, scale = await self.sharing.run("clusters", (count, period), gather)
         return status.network_clusters(found, period, scale)
 
     async def ask(self, question: Question[R]) -> R:
-        """The whole tree's answer. A question that a change of the tree cut short is asked again."""
-        for _ in range(ASK_ATTEMPTS):
-            if (answer := await self.driver.ask(question)) is not None:
-                return answer
-            await asyncio.sleep(ASK_PAUSE_SECONDS)
-        raise PeerdError("the tree kept changing under the question; try again")
+        """The whole tree's answer, from a wave that sets out after this call."""
+        asking = partial(self.driver.ask, question)
+        if (answer := await self.sharing.run(type(question), encode(Request(0, question)), asking)) is None:
+            raise BusyError(NO_WHOLE_ANSWER)
+        return answer
 
 
 SERVICE = web.AppKey("service", Service)

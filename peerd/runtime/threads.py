@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -22,3 +22,25 @@ async def in_thread(work: Callable[[], T]) -> T:
 
     threading.Thread(target=run, name="peerd-worker", daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+class Lane:
+    """Runs one job at a time, since every busy thread makes the event loop wait longer for the GIL.
+
+    A job whose caller leaves is dropped if it has not begun. One that has begun keeps the lane until it ends.
+    """
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._job: asyncio.Task[Any] | None = None
+
+    async def run(self, work: Callable[[], T]) -> T:
+        await self._turn.acquire()
+        job: asyncio.Task[T] = asyncio.create_task(in_thread(work))
+        self._job = job
+        job.add_done_callback(self._free)
+        return await asyncio.shield(job)
+
+    def _free(self, _: object) -> None:
+        self._job = None
+        self._turn.release()

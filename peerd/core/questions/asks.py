@@ -10,7 +10,7 @@ from peerd.core.effects import Answer
 from peerd.core.questions.question import Question
 from peerd.core.questions.waves import Waves
 
-FIRST_PAUSE_SECONDS = 0.5  # At most. As a rule, that is how long the children of a lost peer take to find a parent.
+FIRST_PAUSE_SECONDS = 0.5  # At most. Each further pause may be twice as long.
 LONGEST_PAUSE_SECONDS = 2.0
 
 

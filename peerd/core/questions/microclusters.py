@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from peerd import limits
 from peerd.core.local import Local
+from peerd.core.questions.question import GivenUp
 from peerd.core.questions.samples import Coverage, Sample, SamplingQuestion
+from peerd.errors import BusyError
 from peerd.model import Length, check_scale
 from peerd.numerics import Floats
 from peerd.numerics.assign import Centroids
@@ -48,15 +51,19 @@ class MicroclustersQuestion(SamplingQuestion, frozen=True, tag=3):
         reply_bytes = 8 * self.size * (local.window.dim + 2)
         return min(max(limits.MAX_SEND_QUEUE_BYTES // 2 // reply_bytes, 1), limits.MAX_WAVES)
 
-    def answer(self, local: Local, done: Callable[[Sample | None], None]) -> None:
+    def answer(self, local: Local, done: Callable[[Any], None]) -> None:
         nothing = self.packed(Cells.of(np.zeros((0, local.window.dim))), Coverage(0, 0))
         if (source := local.microclusters) is None:
             done(nothing)
             return
         rng = local.context.job_rng()
 
-        def run() -> Sample:
-            if (found := source(self.horizon)) is None:
+        def run() -> Sample | GivenUp:
+            try:
+                found = source(self.horizon)
+            except BusyError:
+                return GivenUp()
+            if found is None:
                 return nothing
             centers, weights, radii = found
             cells = Cells.of(scaled(centers, self.scale), weights)._replace(radii=radii)

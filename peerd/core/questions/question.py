@@ -13,6 +13,10 @@ Answers = dict[Link | None, R]  # By the link that each came over. This peer's o
 Route = Literal["everywhere", "from the root", "to the root"]
 
 
+class GivenUp(Result, frozen=True, tag=15):
+    """In place of an answer, or sent after a request to call it off."""
+
+
 class Question(QuestionPart, Generic[R], frozen=True):
     """A subclass has a tag that no other question has, and fields that are sent with it.
 

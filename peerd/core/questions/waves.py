@@ -4,8 +4,8 @@ A wave ends in bounded time whatever dies. A peer answers each wave once, so one
 or not at all. Waves have ids and may overlap.
 
 A peer that has no room for a wave gives it up, and then so does every peer that still works on it: such a wave has no
-result. That also holds when a neighbour is lost or stays silent, unless the question is one that only the root asks.
-The root must get by with the peers that answer, and its results count them.
+result. A question to everyone is also given up if a neighbour stays silent, is lost, or has just been lost. The root's
+own are not: it must get by with the peers that answer, and its results count them.
 
 A peer that restarts in mid-wave has forgotten that it answered. So a result stands only if every process in it is older
 than the wave: those were all alive at one moment, and no two can be the same peer. Otherwise the wave is made again.
@@ -20,7 +20,7 @@ from typing import Any, Generic
 from peerd import limits
 from peerd.core.local import Local
 from peerd.core.questions.answering import Answering
-from peerd.core.questions.question import Answers, Question, R
+from peerd.core.questions.question import Answers, GivenUp, Question, R
 from peerd.core.tree.links import Link
 from peerd.errors import ProtocolError
 from peerd.wire.messages import OLDEST, Reply, Request, Result
@@ -28,15 +28,12 @@ from peerd.wire.messages import OLDEST, Reply, Request, Result
 WAVE_IDS = 1 << 32
 ATTEMPTS = 4
 OPEN_ATTEMPTS = 2  # The rest leave young processes out, so that a peer that keeps restarting cannot hold a wave up.
+MENDING_SECONDS = 1.0  # After a neighbour is lost, the peers beyond it are as a rule back in the tree sooner.
 
 
 def age(seconds: float) -> int:
     """A duration as it travels: in whole milliseconds."""
     return math.floor(min(1000 * seconds, OLDEST))
-
-
-class GivenUp(Result, frozen=True, tag=15):
-    """In place of an answer, or sent after a request to call it off."""
 
 
 @dataclass(slots=True)
@@ -54,6 +51,7 @@ class Waves:
     def __init__(self, local: Local) -> None:
         self._local, self._context, self._tree = local, local.context, local.tree
         self._born = local.context.now
+        self._mended = -math.inf
         self._open: dict[int, _Open[Any]] = {}
         self._seen: dict[int, None] = {}
         self._answering = Answering(local, lambda number, part: self._collect(number, None, part))
@@ -101,8 +99,10 @@ class Waves:
         pass
 
     def detached(self, link: Link) -> None:
+        if link.relays:
+            self._mended = self._context.now + MENDING_SECONDS
         for number, wave in list(self._open.items()):
-            if wave.question.route == "everywhere" and link is wave.asker:
+            if wave.question.route == "everywhere" and (link is wave.asker or link in wave.waiting):
                 self._give_up(number, link)
             elif wave.asker is link:
                 del self._open[number]
@@ -151,7 +151,9 @@ class Waves:
             done(None, OLDEST)
             return
         # Each kind has a limit of its own, or users' questions would crowd out the waves of a rebuild.
-        if sum(type(wave.question) is type(question) for wave in self._open.values()) >= question.crowd(self._local):
+        alike = sum(type(wave.question) is type(question) for wave in self._open.values())
+        mending = question.route == "everywhere" and self._context.now < self._mended
+        if mending or alike >= question.crowd(self._local):
             done(GivenUp() if asker else None, OLDEST)
             return
         question.receive(self._local)
@@ -185,6 +187,9 @@ class Waves:
     def _collect(self, number: int, source: Link | None, part: Result | None) -> None:
         wave = self._open.get(number)
         if wave is None or source not in wave.waiting:
+            return
+        if isinstance(part, GivenUp):
+            self._give_up(number)
             return
         wave.waiting.remove(source)
         if part is not None:

@@ -80,7 +80,8 @@ class PeerCollector(Collector):
         who = (snapshot.name, service.settings.cluster, snapshot.root)
         yield metric("info", "Who this peer is.", {who: 1}, "name", "cluster", "root")
         yield metric("peers", "Peers in this peer's tree.", snapshot.peers)
-        yield metric("expected_peers", "The expect_peers setting.", service.settings.expect_peers)
+        meaning = "The expect_peers setting, plus the transient peers that are present."
+        yield metric("expected_peers", meaning, service.driver.node.tree.attendance.expected)
         yield metric("depth", "Links from here to the root.", snapshot.depth)
         yield metric("children", "This peer's children.", len(snapshot.children))
         yield metric("neighbours_left_total", "Parents and children lost.", counts["left", "neighbour"])

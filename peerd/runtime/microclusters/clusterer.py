@@ -12,12 +12,12 @@ from peerd.clustree import Feeder
 from peerd.clustree.feeder import Backlog
 from peerd.clustree.layout import MEAN
 from peerd.clustree.state import Arrays
-from peerd.errors import ConfigError, InputError, PeerdError
+from peerd.errors import BusyError, ConfigError, InputError, PeerdError
 from peerd.numerics import Floats, Rows
 from peerd.runtime.durations import seconds
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters.compiler import PeerTree
-from peerd.runtime.threads import in_thread
+from peerd.runtime.threads import Lane, in_thread
 
 Found = tuple[Floats, Floats, Floats]  # Centres in the user's units, weights, and radii in scaled units.
 Horizon = float | str | None  # Seconds, or a time such as "10m".
@@ -32,6 +32,7 @@ class Microclusterer:
         self._tree.rescale(scale)
         self._backlog: Backlog = []  # From a checkpoint, until the start.
         self._feeder: Feeder | None = None
+        self._reading = Lane()
 
     @property
     def ready(self) -> bool:
@@ -85,16 +86,16 @@ class Microclusterer:
     async def read(self, horizon: Horizon) -> Found:
         while True:
             scale = self.scale
-            if (found := await in_thread(partial(self.find, check_horizon(horizon)))) is None:
-                raise PeerdError(self.failure or "the micro-cluster kernels are still compiling; try again")
+            if (found := await self._reading.run(partial(self.find, check_horizon(horizon)))) is None:
+                raise PeerdError(self.failure)
             if scale is self.scale:  # Otherwise the radii may be in the old units.
                 return found
 
     def find(self, horizon: float | None) -> Found | None:
-        """Blocks. None if the tree has failed, or cannot catch up in time."""
-        if not self._flush(limits.MICROCLUSTERS_SECONDS) or self.failure:
-            return None
-        return self.peek(horizon)
+        """Blocks. None if the tree has failed. Raises BusyError if it cannot catch up in time."""
+        if not self._flush(limits.MICROCLUSTERS_SECONDS):
+            raise BusyError("the micro-cluster kernels are still compiling; try again")
+        return None if self.failure else self.peek(horizon)
 
     def peek(self, horizon: float | None = None) -> Found:
         """What the tree holds now. With no horizon this needs no kernels."""

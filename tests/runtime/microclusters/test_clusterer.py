@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from peerd import clock, limits
 from peerd.clustree import ClusTree, Feeder
 from peerd.runtime.microclusters.clusterer import Microclusterer
 from tests.peers import FREE_PORTS, flags, until
@@ -40,9 +41,13 @@ def compiler(monkeypatch):
 def skip(monkeypatch):
     """Moves the clocks of the trees and their feeders on by some seconds."""
     skipped = []
-    clock = SimpleNamespace(time=lambda: time.time() + sum(skipped), monotonic=lambda: time.monotonic() + sum(skipped))
-    monkeypatch.setattr("peerd.clustree.tree.clock", clock)
-    monkeypatch.setattr("peerd.clustree.feeder.time", clock)
+    later = SimpleNamespace(
+        time=lambda: time.time() + sum(skipped),
+        monotonic=lambda: time.monotonic() + sum(skipped),
+        now=lambda: clock.now() + sum(skipped),
+    )
+    for name in ("tree.clock", "tree.wall", "feeder.time"):
+        monkeypatch.setattr(f"peerd.clustree.{name}", later)
     return skipped.append
 
 
@@ -154,6 +159,19 @@ async def test_a_question_waits_for_the_compiler_and_rebuilds_do_not(embed, comp
     assert not asking.done()
     compiler.set()
     assert (await asking)["weight"] == pytest.approx(90_000)
+
+
+async def test_a_peer_that_is_still_compiling_is_not_left_out(embed, compiler, monkeypatch):
+    monkeypatch.setattr(limits, "MICROCLUSTERS_SECONDS", 0.01)
+    monkeypatch.setattr(limits, "ASK_SECONDS", 0)
+    root = await embed(microclusters=True, k=3)
+    child = await embed(join=root.addresses["listen"], k=2)
+    root.add(around(OLD, 10))
+    await until(lambda: child.status()["peers"] == 2)
+    assert [(await call(root, "/microclusters"))[0], (await call(child, "/clusters"))[0]] == [503, 503]
+    monkeypatch.setattr(limits, "ASK_SECONDS", 60)
+    compiler.set()
+    assert len((await child.clusters())["centroids"]) == 3  # The root's k.
 
 
 async def test_a_failed_tree_does_not_stop_ingest(embed, monkeypatch):
