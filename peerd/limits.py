@@ -45,6 +45,7 @@ ROOM_SECONDS = 10.0  # That a request waits for its share of those. Others take 
 STALL_SECONDS = 1.0  # A client that holds memory and does nothing for so long loses it, if another is waiting.
 UNREAD_SECONDS = 60.0  # A client that takes nothing of its answer for so long is cut off in any case.
 MAX_HTTP_CONNECTIONS = 512  # Dashboards, scrapers and senders together.
+MAX_HEAD_BYTES = 1 << 16  # Of a request's line and headers. Browsers and proxies send far fewer.
 MAX_EVENT_STREAMS = 64  # Each has a queue of its own.
 MAX_QUEUED_EVENTS = 256  # A reader this far behind is cut off, and can reconnect.
 MAX_TOKEN_CHARS = 4096  # It must fit an HTTP header.

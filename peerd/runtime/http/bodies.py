@@ -1,148 +1,191 @@
 """The routes whose body is points. It is read as it arrives, in turns as short as those of the ingest socket."""
 
-import asyncio
-import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
-from itertools import chain
-from weakref import WeakSet
 
 from aiohttp import web
 
 from peerd import limits
-from peerd.errors import InputError
+from peerd.errors import BusyError, InputError
 from peerd.points.batch import Batch
 from peerd.points.checks import check
+from peerd.points.formats.packed import is_msgpack
 from peerd.points.schema import Schema
 from peerd.points.stream import Stream, may_be_a_file
 from peerd.runtime import drift
-from peerd.runtime.http.answers import Refusal, answer
-from peerd.runtime.http.uploads import DamagedBodyError, Upload, to_the_end
+from peerd.runtime.budget import SWELLING, Claim
+from peerd.runtime.http.answers import Encoded, Refusal, sent
+from peerd.runtime.http.connections import Connection
+from peerd.runtime.http.turns import TURNS
+from peerd.runtime.http.uploads import DamagedBodyError, Upload
+from peerd.runtime.predict import Predictor
 from peerd.runtime.service import KMEANS_OFF, SERVICE
-from peerd.runtime.threads import in_thread
 
 HEAD_BYTES = 1 << 17  # Enough to judge the encoding and the layout.
+QUICK_BYTES = 1 << 12  # A body up to this long is read in the turn in which its request began.
 
 routes = web.RouteTableDef()
-_bodies: "WeakSet[Body]" = WeakSet()  # Those being read.
 
 
 @routes.post("/points")
-async def post_points(request: web.Request) -> web.Response:
+async def post_points(request: web.Request) -> web.StreamResponse:
     service = request.app[SERVICE]
-    body = Body(request, service.schema, partial(service.take, stream=id(request.protocol)))
-    async for _ in body.batches():
-        pass
-    receipt = body.stream.receipt()
-    return answer(receipt, 400 if body.damaged else 200 if receipt["accepted"] or receipt.get("held") else 422)
+    take = partial(service.take, stream=id(request.protocol))
+    with Claim(service.unfinished) as claim:
+        body = Body(request, service.schema, take, claim)
+        try:
+            await body.read()
+        except BusyError as error:
+            so_far = body.stream.receipt()
+            if not (so_far["accepted"] or so_far.get("held")):
+                raise  # The whole request may be sent again.
+            take(body.stream.fail(str(error)))
+        receipt = body.stream.receipt()
+        code = 400 if body.damaged else 200 if receipt["accepted"] or receipt.get("held") else 422
+        made = Encoded.of(receipt)
+        claim.note(made.size)  # It lists the fields. It must not be refused, since the points are in.
+        return await sent(request, made, claim, code)
 
 
 @routes.post("/predict")
-async def post_predict(request: web.Request) -> web.Response:
+async def post_predict(request: web.Request) -> web.StreamResponse:
     service = request.app[SERVICE]
-    live = drift.is_live(request.query.get("model") or "live")
+    Connection.of(request).outlives = False  # Nothing is kept, so only the answer matters.
+    live = not request.query_string or drift.is_live(request.query.get("model") or "live")
     if live and "kmeans" not in service.driver.node.models and (await service.modelled()).kmeans is None:
         raise Refusal(404, KMEANS_OFF)
-    too_many = Refusal(
-        413, f"a request may hold {limits.MAX_BODY_BYTES} bytes and {limits.MAX_PREDICTIONS} records to predict"
-    )
-    if (request.content_length or 0) > limits.MAX_BODY_BYTES:
-        raise too_many
-    predictor = drift.predictor(service, live)
-    body = Body(request, service.schema.for_questions, partial(check, service.schema))
-    # Encoded a batch at a time, so that no step is long.
-    columns: dict[str, list[bytes]] = {name: [] for name in predictor.columns}
-    records = 0
-    async with aclosing(body.batches()) as batches:
-        async for batch in batches:
-            records += batch.records
-            if records > limits.MAX_PREDICTIONS or body.upload.size > limits.MAX_BODY_BYTES:
-                raise too_many
-            work = partial(predictor.encode, batch)
-            found = work() if len(batch.points) <= predictor.inline_points else await in_thread(work)
-            for column, items in zip(columns.values(), found, strict=True):
-                column.append(items)
-    if body.stream.failure:
-        raise Refusal(400 if body.damaged else 422, body.stream.failure)
-    arrays = b"".join(b',"%b":[%b]' % (name.encode(), b",".join(column)) for name, column in columns.items())
-    return web.Response(body=b'{"version":%d%b}\n' % (predictor.version, arrays), content_type="application/json")
+    with Claim(service.unfinished) as claim:
+        made = await Questions(request, drift.predictor(service, live), claim).answer()
+        await claim.hold(made.size)
+        return await sent(request, made, claim)
 
 
 class Body:
-    def __init__(self, request: web.Request, schema: Schema, admit: Callable[[Batch], Batch]) -> None:
-        if request.content_type.startswith("multipart/"):
+    def __init__(self, request: web.Request, schema: Schema, admit: Callable[[Batch], Batch], claim: Claim) -> None:
+        kind = request.headers.get("Content-Type", "").lstrip().lower()
+        if kind.startswith("multipart/"):
             raise Refusal(415, "send the records as the body itself, as `curl --data-binary @FILE` does, not as a form")
-        self._request = request
-        self._admit = admit
-        self._text = request.content_type.startswith("text/")
-        self.stream = Stream(schema, request.app[SERVICE].settings.window, admit, body=True, text=self._text)
-        self.upload = Upload(request)
+        self._request, self._admit, self._claim = request, admit, claim
+        self._service, self._turns = request.app[SERVICE], request.app[TURNS]
+        self._text = kind.startswith("text/")
+        self._upload = Upload(request, claim)
+        self._long = self._upload.zipped or not 0 < (request.content_length or 0) <= QUICK_BYTES
+        self._kept = 0  # Bytes, besides those of the upload and the stream.
+        self.stream = Stream(schema, self._service.settings.window, admit, body=True, text=self._text)
         self.damaged = False
 
-    async def batches(self) -> AsyncGenerator[Batch, None]:
-        """The records as they arrive. The loop runs after every short turn."""
-        turn_ends = time.perf_counter() + limits.TURN_SECONDS
-        _bodies.add(self)
+    async def read(self) -> None:
+        stream = self.stream
         try:
-            with to_the_end(self._request):
-                async for step in self._steps():
-                    for batch in chain(step, [None]):
-                        if batch and batch.records:
-                            yield batch
-                        if time.perf_counter() > turn_ends:
-                            await asyncio.sleep(0)
-                            turn_ends = time.perf_counter() + limits.TURN_SECONDS
-                    if self.stream.failure:
-                        return
-                    self._check_memory()
+            damage = await self._open() if self._request.content_length else None
+            while not (self._upload.ended or stream.failure or damage):
+                await self._feed(await self._next())
+            if damage and not stream.failure:
+                raise damage
+            await self._run(stream.end())
         except (DamagedBodyError, InputError) as error:
             self.damaged = isinstance(error, DamagedBodyError)
-            yield self._admit(self.stream.fail(str(error)))
-        finally:
-            _bodies.discard(self)
+            self._admit(stream.fail(str(error)))
 
-    async def _steps(self) -> AsyncIterator[Iterable[Batch]]:
+    async def _use(self, batch: Batch) -> None:
+        """Each batch, once it has been admitted."""
+
+    async def _next(self, kept: int = 0) -> bytes:
+        if self._long:
+            await self._turns.take_again()
+        return await self._upload.read(kept + self._kept + self.stream.buffered)
+
+    def _feed(self, data: bytes) -> Awaitable[None]:
+        self._claim.note(self._claim.size + SWELLING * len(data))
+        return self._run(self.stream.feed(data))
+
+    async def _run(self, batches: Iterable[Batch]) -> None:
+        for number, batch in enumerate(batches):
+            if batch.records:
+                await self._use(batch)
+            if number:
+                await self._turns.take_again()
+
+    async def _open(self) -> DamagedBodyError | None:
         """A body of a set length is judged by its first line or a fixed head, so the cuts of TCP change nothing.
 
         Any other body may be slow, so its lines wait for no others.
         """
-        head = bytearray() if self._request.content_length else None
+        upload, stream, head, damage = self._upload, self.stream, b"", None
         try:
-            async for chunk in self.upload.chunks():
-                if head is None:
-                    yield self.stream.feed(chunk)
-                    continue
-                before, head = len(head), head + chunk
-                line = head[: head.find(b"\n", 0, HEAD_BYTES) + 1]
-                if len(line) > before and not may_be_a_file(bytes(line), self.stream.schema, self._text, False):
-                    data, head = bytes(head), None
-                    yield self.stream.feed(data)
-                elif len(head) > HEAD_BYTES:
-                    data, head = bytes(head), None
-                    yield await self._open(data, whole=False)
-                else:
-                    yield ()
-        except DamagedBodyError:
-            yield await self._open(bytes(head or b""), whole=False)
-            raise
-        yield await self._open(bytes(head or b""), whole=True)
-        yield self.stream.end()
+            while not upload.ended and len(head) <= HEAD_BYTES:
+                before, head = len(head), head + await self._next(len(head))
+                if len(head) > before and self._is_plain(head, before):
+                    break
+            else:
+                head = await self._adopt(head, whole=upload.ended and len(head) <= HEAD_BYTES)
+        except DamagedBodyError as error:
+            head, damage = await self._adopt(head, whole=False), error
+        if damage or len(head) <= self._claim.budget.portion:
+            await self._feed(head)
+        elif not stream.failure:
+            upload.put_back(head)
+        return damage
 
-    async def _open(self, data: bytes, whole: bool) -> Iterable[Batch]:
+    def _is_plain(self, head: bytes, searched: int) -> bool:
+        """Whether the body is known by now to be no file with a layout of its own."""
+        if is_msgpack(head, self._text):
+            return True
+        line = head[: head.find(b"\n", 0, HEAD_BYTES) + 1]
+        return len(line) > searched and not may_be_a_file(line, self.stream.schema, self._text, False)
+
+    async def _adopt(self, data: bytes, whole: bool) -> bytes:
+        """Reads the head as a file's, if it is one. Returns what is left to read."""
         head, stream = data[:HEAD_BYTES], self.stream
-        if may_be_a_file(head, stream.schema, self._text):
-            from peerd.points.files.upload import open_table  # Most peers never need it, and it would slow every start.
+        if not may_be_a_file(head, stream.schema, self._text):
+            return data
+        from peerd.points.files.upload import open_table  # Most peers never need it, and it would slow every start.
 
-            if table := await in_thread(partial(open_table, head, whole, stream.schema)):
-                return chain(stream.adopt(table.reader, table.first_rows), stream.feed(data[HEAD_BYTES:]))
-        return stream.feed(data)
+        await self._claim.hold(self._claim.size + SWELLING * len(head))
+        if not (table := await self._service.lanes["layout"].run(partial(open_table, head, whole, stream.schema))):
+            return data
+        await self._run(stream.adopt(table.reader, table.first_rows))
+        return data[HEAD_BYTES:]
 
-    @property
-    def buffered(self) -> int:
-        return self.stream.buffered + self.upload.buffered
 
-    def _check_memory(self) -> None:
-        most = limits.MAX_INGEST_BUFFERED_BYTES
-        if self.buffered > most // limits.MAX_HTTP_CONNECTIONS and sum(body.buffered for body in _bodies) > most:
-            raise InputError("the peer holds too many unfinished bodies; send smaller ones")
+class Questions(Body):
+    """The body of `/predict`. Its answer is encoded a batch at a time, so that no step is long."""
+
+    def __init__(self, request: web.Request, predictor: Predictor, claim: Claim) -> None:
+        schema = request.app[SERVICE].schema
+        super().__init__(request, schema.for_questions, partial(check, schema), claim)
+        self._predictor = predictor
+        self._columns = [bytearray(b',"%b":[' % name.encode()) for name in predictor.columns]
+        self._records = 0
+        self._check_size(request.content_length or 0)
+
+    async def answer(self) -> Encoded:
+        await self.read()
+        if self.stream.failure:
+            raise Refusal(400 if self.damaged else 422, self.stream.failure)
+        for column in self._columns:
+            column += b"]"
+        return Encoded([b'{"version":%d' % self._predictor.version, *self._columns, b"}\n"])
+
+    def _feed(self, data: bytes) -> Awaitable[None]:
+        self._check_size(self._upload.size)
+        return super()._feed(data)
+
+    async def _use(self, batch: Batch) -> None:
+        comma = b"," if self._records else b""
+        self._records += batch.records
+        self._check_size(0)
+        if len(batch.points) <= self._predictor.inline_points:
+            found = self._predictor.encode(batch)
+        else:
+            found = await self._service.lanes["predict"].run(partial(self._predictor.encode, batch))
+        for column, items in zip(self._columns, found, strict=True):
+            column += comma
+            column += items
+        self._kept += (added := sum(map(len, found)))
+        await self._claim.hold(self._claim.size + added)
+
+    def _check_size(self, size: int) -> None:
+        if size > limits.MAX_BODY_BYTES or self._records > limits.MAX_PREDICTIONS:
+            most = f"{limits.MAX_BODY_BYTES} bytes and {limits.MAX_PREDICTIONS} records"
+            raise Refusal(413, f"a request may hold {most} to predict")

@@ -1,6 +1,8 @@
 """The routes that read a peer's state and put questions to the tree."""
 
+import gzip
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -8,9 +10,8 @@ from aiohttp_sse import sse_response
 
 from peerd import limits
 from peerd.runtime import status
-from peerd.runtime.http.answers import Refusal, answer, whole_number
+from peerd.runtime.http.answers import Encoded, Refusal, answer, shared, whole_number
 from peerd.runtime.service import KMEANS_OFF, MICROCLUSTERS_OFF, SERVICE
-from peerd.runtime.threads import in_thread
 
 routes = web.RouteTableDef()
 
@@ -28,79 +29,94 @@ async def readyz(request: web.Request) -> web.Response:
 
 
 @routes.get("/status")
-async def get_status(request: web.Request) -> web.Response:
-    return answer(request.app[SERVICE].status())
+async def get_status(request: web.Request) -> web.StreamResponse:
+    return await shared(request, request.app[SERVICE].status)
 
 
 @routes.get("/mean")
-async def get_mean(request: web.Request) -> web.Response:
-    return answer((await request.app[SERVICE].modelled()).mean.status())
+async def get_mean(request: web.Request) -> web.StreamResponse:
+    await (service := request.app[SERVICE]).modelled()
+    return await shared(request, lambda: service.driver.snapshot().mean.status())
 
 
 @routes.get("/centroids")
-async def get_centroids(request: web.Request) -> web.Response:
-    if (view := (await request.app[SERVICE].modelled()).kmeans) is None:
-        raise Refusal(404, KMEANS_OFF)
-    return answer(view.status())
+async def get_centroids(request: web.Request) -> web.StreamResponse:
+    def centroids() -> object:
+        if (view := service.driver.snapshot().kmeans) is None:
+            raise Refusal(404, KMEANS_OFF)
+        return view.status()
+
+    await (service := request.app[SERVICE]).modelled()
+    return await shared(request, centroids)
 
 
 @routes.get("/threshold")
-async def get_threshold(request: web.Request) -> web.Response:
-    if (view := request.app[SERVICE].driver.snapshot().threshold) is None:
-        raise Refusal(404, "the threshold monitor is off; set --threshold")
-    return answer(view.status())
+async def get_threshold(request: web.Request) -> web.StreamResponse:
+    def threshold() -> object:
+        if (view := request.app[SERVICE].driver.snapshot().threshold) is None:
+            raise Refusal(404, "the threshold monitor is off; set --threshold")
+        return view.status()
+
+    return await shared(request, threshold)
 
 
 @routes.get("/metrics")
-async def get_metrics(request: web.Request) -> web.Response:
+async def get_metrics(request: web.Request) -> web.StreamResponse:
     from prometheus_client.exposition import gzip_accepted  # It would add to every peer's start and memory.
 
     from peerd.runtime.http.metrics import exposition
 
-    kind = "text/plain; version=0.0.4; charset=utf-8"
-    headers = {"Content-Type": kind, "Vary": "Accept-Encoding"}
-    response = web.Response(body=exposition(request.app[SERVICE]), headers=headers)
-    if gzip_accepted(request.headers.get("Accept-Encoding", "")):
-        response.enable_compression(web.ContentCoding.gzip)
-    return response
+    def scrape(zipped: bool) -> Encoded:
+        text = exposition(request.app[SERVICE])
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8", "Vary": "Accept-Encoding"}
+        if zipped:
+            return Encoded([gzip.compress(text, 6)], headers | {"Content-Encoding": "gzip"})
+        return Encoded([text], headers)
+
+    return await shared(request, scrape, gzip_accepted(request.headers.get("Accept-Encoding", "")))
 
 
 @routes.get("/history")
-async def get_history(request: web.Request) -> web.Response:
-    since = request.query.get("since")
-    return web.Response(body=await request.app[SERVICE].past.since(since), content_type="application/json")
+async def get_history(request: web.Request) -> web.StreamResponse:
+    async def history(since: str | None) -> Encoded:
+        return Encoded([await request.app[SERVICE].past.since(since)])
+
+    return await shared(request, history, request.query.get("since"))
 
 
 @routes.get("/tree")
-async def get_tree(request: web.Request) -> web.Response:
-    return answer(await request.app[SERVICE].tree())
+async def get_tree(request: web.Request) -> web.StreamResponse:
+    return await shared(request, request.app[SERVICE].tree)
 
 
 @routes.get("/microclusters")
-async def get_microclusters(request: web.Request) -> web.Response:
+async def get_microclusters(request: web.Request) -> web.StreamResponse:
     service = request.app[SERVICE]
-    if service.microclusters is None:
-        raise Refusal(404, MICROCLUSTERS_OFF)
-    found = await service.microclusters.read(request.query.get("horizon") or None)
 
-    def encode() -> list[msgspec.Raw]:
-        """One at a time, so that the event loop gets the GIL in between."""
-        return [msgspec.Raw(msgspec.json.encode(each)) for each in status.microclusters(found)]
+    async def microclusters(horizon: str | None) -> dict[str, list[msgspec.Raw]]:
+        if service.microclusters is None:
+            raise Refusal(404, MICROCLUSTERS_OFF)
+        found = await service.microclusters.read(horizon)
+        # They are encoded one at a time, so that the event loop gets the GIL in between.
+        encoded = (msgspec.Raw(msgspec.json.encode(each)) for each in status.microclusters(found))
+        return {"microclusters": await service.lanes["encode"].run(partial(list, encoded))}
 
-    return answer({"microclusters": await in_thread(encode)})
+    return await shared(request, microclusters, request.query.get("horizon") or None)
 
 
 @routes.get("/clusters")
-async def get_clusters(request: web.Request) -> web.Response:
-    found = await request.app[SERVICE].clusters(whole_number(request, "k"), request.query.get("horizon") or None)
-    if not found["peers"]:
-        raise Refusal(404, "no peer has micro-clusters ready; they need --microclusters, and a moment to compile")
-    return answer(found)
+async def get_clusters(request: web.Request) -> web.StreamResponse:
+    async def clusters(k: int | None, horizon: str | None) -> status.NetworkClusters:
+        if not (found := await request.app[SERVICE].clusters(k, horizon))["peers"]:
+            raise Refusal(404, "no peer keeps micro-clusters; start some with --microclusters")
+        return found
+
+    return await shared(request, clusters, whole_number(request, "k"), request.query.get("horizon") or None)
 
 
 @routes.post("/rebuild")
-async def post_rebuild(request: web.Request) -> web.Response:
-    return answer(await request.app[SERVICE].rebuild())
+async def post_rebuild(request: web.Request) -> web.StreamResponse:
+    return await shared(request, request.app[SERVICE].rebuild)
 
 
 @routes.get("/events", allow_head=False)

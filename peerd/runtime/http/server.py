@@ -12,16 +12,19 @@ from aiohttp.typedefs import Handler
 
 from peerd import limits
 from peerd.errors import AbsentError, ConfigError, PeerdError
+from peerd.runtime.budget import Budget
 from peerd.runtime.http import bodies, dashboard, drift, routes
-from peerd.runtime.http.answers import Refusal, answer
+from peerd.runtime.http.answers import UNREAD, Refusal, answer
+from peerd.runtime.http.connections import Connection, Connections
 from peerd.runtime.http.dashboard.plot import Plotter
-from peerd.runtime.http.guard import Guard
-from peerd.runtime.http.uploads import Patient
+from peerd.runtime.http.guard import OPEN_ROUTES, Guard
+from peerd.runtime.http.turns import TURNS, Turns
 from peerd.runtime.service import SERVICE, Service
 from peerd.runtime.tls.certificate import Certificate
 from peerd.runtime.tls.transport import Secured
 
 ROUTES = (routes.routes, bodies.routes, drift.routes, dashboard.routes)
+GUARD = web.AppKey("guard", Guard)
 
 SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
 KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.
@@ -38,8 +41,9 @@ _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_inf
 async def serve_http(
     service: Service, listener: socket.socket, guard: Guard, tls: Certificate | None = None
 ) -> AsyncIterator[None]:
-    app = web.Application(middlewares=[_errors_as_json, guard.check])
-    app[SERVICE] = service
+    app = web.Application(middlewares=[_admit])
+    app[SERVICE], app[GUARD] = service, guard
+    app[TURNS], app[UNREAD] = Turns(), Budget(limits.MAX_UNREAD_BYTES)
     app[dashboard.PLOTTER] = Plotter()
     app.on_response_prepare.append(_add_headers)
     for table in ROUTES:
@@ -55,9 +59,9 @@ async def serve_http(
     )
     await runner.setup()
     assert runner.server
-    connect = guard.connections(runner.server)
+    connect = Connections(runner.server)
     server = await asyncio.get_running_loop().create_server(
-        lambda: Secured(tls.context(), Patient(connect())) if tls else Patient(connect()),
+        lambda: Secured(tls.context(), connect()) if tls else connect(),
         sock=listener,
         backlog=limits.MAX_HTTP_CONNECTIONS,
     )
@@ -70,27 +74,41 @@ async def serve_http(
 
 
 @web.middleware
-async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Every request passes the guard and waits for its turn, and every error becomes an answer in JSON."""
+    app, connection = request.app, Connection.of(request)
+    connection.begin(request)
     try:
+        if request.path not in OPEN_ROUTES:
+            await app[TURNS].take()
+        if app[GUARD].check(request):
+            connection.let_in()
         return await handler(request)
-    except Refusal as error:
-        refusal = error
-    except ConfigError as error:
-        refusal = Refusal(400, str(error))
-    except AbsentError as error:
-        refusal = Refusal(404, str(error))
-    except PeerdError as error:
-        refusal = Refusal(503, str(error))
-    except web.HTTPMethodNotAllowed as error:
-        allowed = ", ".join(sorted(error.allowed_methods))
-        refusal = Refusal(405, f"this route takes {allowed}", {"Allow": allowed})
-    except web.HTTPNotFound:
-        paths = sorted(resource.canonical for resource in request.app.router.resources())
-        refusal = Refusal(404, f"there is no such route; try {', '.join(paths)}")
-    if refusal.status == 401 and request.path == "/" and "text/html" in request.headers.get("Accept", ""):
-        return dashboard.sign_in(refusal.headers)
-    response = answer({"error": str(refusal)}, refusal.status)
-    response.headers.update(refusal.headers or {})
+    except (Refusal, PeerdError, web.HTTPMethodNotAllowed, web.HTTPNotFound) as error:
+        return _refused(request, error)
+    finally:
+        connection.end()
+
+
+def _refused(request: web.Request, error: Exception) -> web.Response:
+    code, reason, headers = 503, str(error), {}
+    match error:
+        case Refusal():
+            code, headers = error.status, error.headers or {}
+        case ConfigError():
+            code = 400
+        case AbsentError():
+            code = 404
+        case web.HTTPMethodNotAllowed():
+            allowed = ", ".join(sorted(error.allowed_methods))
+            code, reason, headers = 405, f"this route takes {allowed}", {"Allow": allowed}
+        case web.HTTPNotFound():
+            paths = sorted({resource.canonical for resource in request.app.router.resources()})
+            code, reason = 404, f"there is no such route; try {', '.join(paths)}"
+    if code == 401 and request.path == "/" and "text/html" in request.headers.get("Accept", ""):
+        return dashboard.sign_in(headers)
+    response = answer({"error": reason}, code)
+    response.headers.update({"Retry-After": "1"} if code == 503 else headers)
     return response
 
 

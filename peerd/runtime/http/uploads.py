@@ -1,21 +1,19 @@
-"""A request's body as the bytes that its sender meant: unzipped, and read to its end even if the sender has left."""
+"""A request's body as the bytes that its sender meant: unzipped, in portions, and within the peer's budget."""
 
-import asyncio
 import zlib
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
-from typing import cast
+from collections import deque
 
 from aiohttp import web
 
 from peerd import limits
+from peerd.runtime.budget import Claim, Pace
 from peerd.runtime.http.answers import Refusal
+from peerd.runtime.http.connections import Connection
 
-_STEP_BYTES = 1 << 18  # Of unzipped data at a time, since a few bytes can stand for gigabytes.
 _ZIPPED = ("gzip", "x-gzip", "deflate")
+_ZIPPED_BYTES = 1 << 16  # At a time. The end of each member of a gzip file copies what is left of them.
+_INFLATER_BYTES = 40_000
 _CUT_SHORT = "the body is cut short"
-_START_PASSES = 8  # Of the event loop. aiohttp takes three from a request's first bytes to its handler.
-_reading: dict[asyncio.BaseProtocol, tuple[web.Request, asyncio.Event]] = {}
 
 
 class DamagedBodyError(Exception):
@@ -25,113 +23,93 @@ class DamagedBodyError(Exception):
 class Upload:
     """Zipped data of a known length is held back until its checksum has passed, as far as a limit allows."""
 
-    def __init__(self, request: web.Request) -> None:
+    def __init__(self, request: web.Request, claim: Claim) -> None:
         self.size = 0  # Unzipped, so far.
-        self._request = request
+        self._request, self._connection = request, Connection.of(request)
+        self._claim, self._pace = claim, Pace(claim)
         self._encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
-        self._unchecked = bytearray()
+        self.zipped = self._encoding in _ZIPPED
+        self._ready: deque[memoryview] = deque()
+        self._unchecked: list[memoryview] = []
+        self._held = 0  # In those two.
+        self._input = b""
+        self._member: zlib._Decompress | None = None
+        self._drained = True  # The member has given all that it can without more input.
         if self._encoding not in ("identity", *_ZIPPED):
             raise Refusal(415, "the Content-Encoding must be gzip or deflate, or be left out")
 
     @property
-    def buffered(self) -> int:
-        return len(self._unchecked)
+    def ended(self) -> bool:
+        return self._request.content.at_eof() and not (self._held or self._input or self._member)
 
-    async def chunks(self) -> AsyncIterator[bytes]:
-        """Some may be empty, which gives the caller a chance to pause."""
+    async def read(self, kept: int) -> bytes:
+        """The next portion, until it has `ended`. It may be empty, which gives the caller a chance to pause.
+
+        `kept` is how many bytes the caller holds for this body. Raises BusyError if there is no room for more.
+        """
+        await self._claim.hold(kept + self._held + len(self._input) + _INFLATER_BYTES * bool(self._member))
+        portion = self._claim.budget.portion
+        if self._ready:
+            return self._take(portion)
+        if self.zipped:
+            await self._unzip(portion)
+            return b""
+        self.size += len(data := await self._receive(portion))
+        return data
+
+    def put_back(self, data: bytes) -> None:
+        """It is read again next, in portions."""
+        self._ready.appendleft(memoryview(data))
+        self._held += len(data)
+
+    def _take(self, portion: int) -> bytes:
+        part = self._ready.popleft()
+        if len(part) > portion:
+            self._ready.appendleft(part[portion:])
+        self._held -= len(data := bytes(part[:portion]))
+        return data
+
+    async def _receive(self, portion: int) -> bytes:
+        content = self._request.content
         try:
-            content = self._received()
-            async for chunk in self._unzipped(content) if self._encoding in _ZIPPED else content:
-                self.size += len(chunk)
-                yield chunk
+            if not (data := content.read_nowait(portion)) and not content.is_eof():
+                if not self._connection.read_on():
+                    raise DamagedBodyError(_CUT_SHORT)
+                data = await self._pace.wait(content.read(portion))
         except web.RequestPayloadError:
             raise DamagedBodyError(_CUT_SHORT) from None
+        self._pace.moved(len(data))
+        return data
+
+    async def _unzip(self, portion: int) -> None:
+        """One step. A few bytes can stand for gigabytes."""
+        if not self._input and self._drained:
+            if self._request.content.at_eof():
+                if not self._unchecked:
+                    raise DamagedBodyError(_CUT_SHORT)
+                self._release()
+                return
+            self._input = await self._receive(min(portion, _ZIPPED_BYTES))
+        data = self._input = self._input if self._member else self._input.lstrip(b"\0")  # Zeros may pad a gzip file.
+        if not data and self._drained:
+            return
+        member = self._member or zlib.decompressobj(self._window_bits(data[0]))
+        try:
+            part = member.decompress(data, portion)
         except zlib.error:
             raise DamagedBodyError(f"the body is damaged, or is not {self._encoding} as its headers say") from None
+        self._input = member.unused_data if member.eof else member.unconsumed_tail
+        self._member, self._drained = None if member.eof else member, member.eof or len(part) < portion
+        self._unchecked += [memoryview(part)] if part else []
+        self._held += len(part)
+        self.size += len(part)
+        if member.eof or self.size > limits.MAX_UNCHECKED_BYTES or not self._request.content_length:
+            self._release()
 
-    async def _received(self) -> AsyncIterator[bytes]:
-        """As they came. `iter_any` would copy them into larger ones."""
-        while not self._request.content.at_eof():
-            yield (await self._request.content.readchunk())[0]
-
-    async def _unzipped(self, content: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        member = None
-        patience = limits.MAX_UNCHECKED_BYTES if self._request.content_length else 0
-        async for data in content:
-            while data := data if member else data.lstrip(b"\0"):  # Zeros may pad a gzip file.
-                member = member or zlib.decompressobj(self._window_bits(data[0]))
-                while len(part := member.decompress(data, _STEP_BYTES)) == _STEP_BYTES and not member.eof:
-                    data = member.unconsumed_tail
-                    yield self._release(part, patience)
-                yield self._release(part, 0 if member.eof else patience)
-                data, member = member.unused_data, None if member.eof else member
-        if member:
-            yield self._release(b"", 0)
-            raise DamagedBodyError(_CUT_SHORT)
+    def _release(self) -> None:
+        self._ready += self._unchecked
+        self._unchecked.clear()
 
     def _window_bits(self, first: int) -> int:
         """`deflate` means zlib's format, but some senders leave its header out."""
         return 16 + zlib.MAX_WBITS if "gzip" in self._encoding else zlib.MAX_WBITS * (1 if first & 15 == 8 else -1)
-
-    def _release(self, part: bytes, patience: int) -> bytes:
-        self._unchecked += part
-        if self.size + len(self._unchecked) <= patience:
-            return b""
-        released, self._unchecked = bytes(self._unchecked), bytearray()
-        return released
-
-
-@contextmanager
-def to_the_end(request: web.Request) -> Iterator[None]:
-    """Within this, a request whose body has arrived whole outlives its connection."""
-    _, done = _reading[request.protocol] = request, asyncio.Event()
-    try:
-        yield
-    finally:
-        del _reading[request.protocol]
-        done.set()
-
-
-class Patient(asyncio.Protocol):
-    """Stands before aiohttp, which drops a request at once when its sender closes. This tells it a little later."""
-
-    def __init__(self, handler: asyncio.BaseProtocol) -> None:
-        self._handler = cast(asyncio.Protocol, handler)
-        self._ending: list[asyncio.Task[None]] = []
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = transport
-        self._handler.connection_made(transport)
-
-    def data_received(self, data: bytes) -> None:
-        self._handler.data_received(data)
-
-    def pause_writing(self) -> None:
-        self._handler.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._handler.resume_writing()
-
-    def eof_received(self) -> bool:
-        """The connection stays open meanwhile, since a sender that has only shut its side may await the answer."""
-        self._after_reading().add_done_callback(lambda _: self._transport.close())
-        return True
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if exc is None:  # This side has closed it.
-            self._handler.connection_lost(None)
-        else:
-            self._after_reading().add_done_callback(lambda _: self._handler.connection_lost(exc))
-
-    def _after_reading(self) -> asyncio.Task[None]:
-        async def wait() -> None:
-            while True:
-                for _ in range(_START_PASSES):
-                    await asyncio.sleep(0)
-                request, done = _reading.get(self._handler, (None, None))
-                if not (request and done and request.content.is_eof()):
-                    return
-                await done.wait()
-
-        self._ending.append(asyncio.create_task(wait()))
-        return self._ending[-1]

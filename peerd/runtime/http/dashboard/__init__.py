@@ -2,7 +2,7 @@
 
 import math
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,7 +12,7 @@ from peerd import limits
 from peerd.core.news.messages import State
 from peerd.core.snapshot import timestamp
 from peerd.runtime import drift
-from peerd.runtime.http.answers import Refusal, answer, whole_number
+from peerd.runtime.http.answers import Refusal, shared, whole_number
 from peerd.runtime.http.dashboard.plot import Plotter
 from peerd.runtime.notices.wording import site
 from peerd.runtime.service import SERVICE, Service
@@ -37,32 +37,23 @@ async def get_page(request: web.Request) -> web.Response:
 
 
 @routes.get("/dashboard/state")
-async def get_state(request: web.Request) -> web.Response:
+async def get_state(request: web.Request) -> web.StreamResponse:
     """Costs no message to any other peer."""
     service = request.app[SERVICE]
     x, y, span = (whole_number(request, name) for name in ("x", "y", "span"))
     if max(x or 0, y or 0) >= service.settings.dim:
         raise Refusal(400, f"x and y number the fields, from 0 to {service.settings.dim - 1}")
     fields = None if x is None or y is None else (x, y)
-    plot = await request.app[PLOTTER].plot(service, fields, "microclusters" in request.query)
-    return answer(
-        {
-            "status": service.status(),
-            "cluster": service.settings.cluster,
-            "microclusters": service.microclusters and ("ready" if service.microclusters.ready else "loading"),
-            "every_point_bytes": _every_point_bytes(service),
-            "history": service.history.last(span or limits.MAX_HISTORY),
-            "events": list(service.events.recent)[-EVENTS:],
-            "plot": plot,
-            **_findings(service),
-        }
-    )
+    state = partial(_state, service, request.app[PLOTTER])
+    return await shared(request, state, fields, span, "microclusters" in request.query)
 
 
 @routes.get("/dashboard/scores")
-async def get_scores(request: web.Request) -> web.Response:
-    span = whole_number(request, "span") or limits.MAX_SECONDS
-    return answer({"scores": await request.app[SERVICE].past.scores(span, STEPS)})
+async def get_scores(request: web.Request) -> web.StreamResponse:
+    async def scores(span: float) -> dict[str, Any]:
+        return {"scores": await request.app[SERVICE].past.scores(span, STEPS)}
+
+    return await shared(request, scores, whole_number(request, "span") or limits.MAX_SECONDS)
 
 
 @routes.get("/dashboard/{file}")
@@ -76,6 +67,22 @@ def sign_in(headers: dict[str, str] | None) -> web.Response:
     response.set_status(401)
     response.headers.update(headers or {})
     return response
+
+
+async def _state(
+    service: Service, plotter: Plotter, fields: tuple[int, int] | None, span: int | None, microclusters: bool
+) -> dict[str, Any]:
+    plot = await plotter.plot(service, fields, microclusters)
+    return {
+        "status": service.status(),
+        "cluster": service.settings.cluster,
+        "microclusters": service.microclusters and ("ready" if service.microclusters.ready else "loading"),
+        "every_point_bytes": _every_point_bytes(service),
+        "history": service.history.last(span or limits.MAX_HISTORY),
+        "events": list(service.events.recent)[-EVENTS:],
+        "plot": plot,
+        **_findings(service),
+    }
 
 
 def _findings(service: Service) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Some of the window's points, or the micro-clusters, on two axes: two fields, or the two principal components."""
 
-import asyncio
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from peerd.numerics.distances import middle, squared_norms
 from peerd.numerics.window import Window
 from peerd.runtime.microclusters.clusterer import Microclusterer
 from peerd.runtime.service import Service
-from peerd.runtime.threads import in_thread
+from peerd.runtime.threads import Lane
 
 GOLDEN = (5**0.5 - 1) / 2
 ITERATIONS = 12
@@ -26,29 +25,28 @@ class Plotter:
     """It keeps the projection until there is a new model, so that the picture holds still."""
 
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()  # However many pages are open, they take one thread.
+        self._lane = Lane()  # However many pages are open, they take one thread.
         self._components: Floats | None = None
         self._made_for: object = None
 
     async def plot(self, service: Service, fields: tuple[int, int] | None, microclusters: bool) -> dict[str, Any]:
-        async with self._turn:
-            node = service.driver.node
-            scale, models = service.scale, node.models
-            points, clusters = _spread_over(node.window) / scale, models.get("kmeans")
-            clusters = clusters and clusters.rescaled(node.scale.present)
-            occasion = len(points).bit_length(), [model.key for model in models.values()]
-            if fields:
-                axes = np.zeros((2, node.window.dim))
-                axes[(0, 1), fields] = scale[list(fields)]
-            else:
-                if self._components is None or occasion != self._made_for:
-                    self._components = await in_thread(
-                        partial(principal_components, _with_centers(points, clusters), self._components)
-                    )
-                    self._made_for = occasion
-                axes = self._components
-            tree = service.microclusters if microclusters else None
-            plot = await in_thread(partial(_plot, points, axes, clusters, tree))
+        node = service.driver.node
+        scale, models = service.scale, node.models
+        points, clusters = _spread_over(node.window) / scale, models.get("kmeans")
+        clusters = clusters and clusters.rescaled(node.scale.present)
+        occasion = len(points).bit_length(), [model.key for model in models.values()]
+        if fields:
+            axes = np.zeros((2, node.window.dim))
+            axes[(0, 1), fields] = scale[list(fields)]
+        else:
+            if self._components is None or occasion != self._made_for:
+                self._components = await self._lane.run(
+                    partial(principal_components, _with_centers(points, clusters), self._components)
+                )
+                self._made_for = occasion
+            axes = self._components
+        tree = service.microclusters if microclusters else None
+        plot = await self._lane.run(partial(_plot, points, axes, clusters, tree))
         # With these the page places any centre that is in the user's units.
         return {**plot, "axes": (axes / scale).tolist()}
 
