@@ -181,8 +181,7 @@ class Waves:
         for link in self._tree.position.neighbours:
             if link is not informed and link in wave.waiting:
                 self._reply(link, number, GivenUp(), OLDEST)
-        if wave.asker is None or wave.asker is not informed:
-            wave.done(GivenUp() if wave.asker else None, OLDEST)
+        wave.done(GivenUp() if wave.asker else None, OLDEST)  # Even an asker that called it off is owed a reply.
 
     def _collect(self, number: int, source: Link | None, part: Result | None) -> None:
         wave = self._open.get(number)

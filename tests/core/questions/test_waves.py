@@ -6,7 +6,7 @@ from peerd.core.models.messages import KMEANS
 from peerd.core.models.questions import REBUILDS
 from peerd.core.questions.question import GivenUp
 from peerd.core.questions.roster import TreeQuestion
-from peerd.wire.messages import Reply, Request
+from peerd.wire.messages import Probe, Reply, Request
 from tests.core.tree.harness import Site
 
 
@@ -130,6 +130,14 @@ def test_an_abandoned_question_is_called_off_everywhere(site, slow):
     site.run(1)
     assert (len(slow), len(site[0].answers[1].entries), site[3].answers) == (1, 7, {})
     assert not any(host.node.waves._open for host in site.hosts)
+
+
+def test_a_wave_that_was_called_off_leaves_no_link_in_doubt(site, slow):
+    site.tell(site[3], inputs.Ask(1, TreeQuestion()))
+    site.run(1)
+    site.tell(site[3], inputs.Abandon(1))
+    site.run(600)
+    assert site.count(Probe, 60) < 6
 
 
 def test_a_peer_that_moves_in_mid_wave_is_counted_once(site):
