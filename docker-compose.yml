@@ -93,7 +93,14 @@ x-peer: &peer
       - CMD
       - bash
       - -c
-      - exec 3<>/dev/tcp/127.0.0.1/7402 && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3 && read -r _ code _ <&3 && [ "$$code" = 200 ]
+      - |
+        ask() { printf 'GET /readyz HTTP/1.0\r\n\r\n'; }
+        if [ -n "$$PEERD_TLS_CERT_FILE" ]; then
+          exec 3< <(ask | openssl s_client -quiet -connect 127.0.0.1:7402 2>/dev/null)
+        else
+          exec 3<>/dev/tcp/127.0.0.1/7402 && ask >&3
+        fi
+        read -r _ code _ <&3 && [ "$$code" = 200 ]
     interval: 5s
     timeout: 5s
     start_period: 2m

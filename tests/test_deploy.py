@@ -64,9 +64,10 @@ def container(folder, **variables):
         process.wait()
 
 
-def healthy(http):
-    probe = re.search(r"- (exec 3<>.*)", COMPOSE)[1].replace("127.0.0.1/7402", http.replace(":", "/"))
-    return subprocess.run(["bash", "-c", probe], capture_output=True, timeout=60).returncode == 0
+def healthy(http, **variables):
+    probe = re.search(r"- \|\n( {8}ask.*\n(?: {8}.*\n)+)", COMPOSE)[1].replace("7402", http.rpartition(":")[2])
+    env = os.environ | variables
+    return subprocess.run(["bash", "-c", probe], env=env, capture_output=True, timeout=60).returncode == 0
 
 
 def test_compose_keeps_generated_points_apart_from_the_users(tmp_path):

@@ -7,6 +7,10 @@ resources:
   - statefulset.yaml
   # - sidecar.yaml
 
+# For TLS on the StatefulSet's ingest and HTTP.
+# patches:
+#   - path: tls.yaml
+
 images:
   - name: peerd
     newName: registry.example.com/peerd # Where you pushed the image.

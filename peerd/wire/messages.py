@@ -56,6 +56,7 @@ class Member(Part, frozen=True):
     id: Count
     name: Text
     address: Address | None
+    transient: bool = False
 
 
 class Heartbeat(Part, frozen=True, tag=0):
@@ -91,6 +92,7 @@ class Hello(Part, frozen=True, tag=1):
     fields: Annotated[tuple[Text, ...], Meta(max_length=limits.MAX_DIM)]
     normalize: bool
     heartbeat: Positive | None  # None: auto.
+    transient: bool = False  # It comes and goes by design.
 
 
 class Seek(Part, frozen=True, tag=2):
@@ -128,6 +130,7 @@ class Place(Part, frozen=True, tag=5):
     members: Annotated[tuple[Address, ...], Meta(max_length=limits.MEMBERS_IN_MIND)]
     parameters: Parameters
     idle: Text | None
+    transient: Count = 0  # How many of the peers are.
 
 
 class Census(Part, frozen=True, tag=6):
@@ -139,6 +142,7 @@ class Census(Part, frozen=True, tag=6):
     join: Annotated[tuple[Address, ...], Meta(max_length=limits.MAX_JOIN)]
     idle: Text | None  # A peer whose window has long been idle.
     children: Annotated[tuple[Address, ...], Meta(max_length=limits.CHILDREN_IN_MIND)] = ()
+    transient: Annotated[int, Meta(ge=0, le=MAX_PEERS)] = 0  # How many of the peers are.
 
 
 class Release(Part, frozen=True, tag=7):

@@ -1,7 +1,8 @@
 """The postings of the whole tree, kept at every peer.
 
-A peer posts its own sites that are in trouble, and the root the peers that have left. Each link is kept told of the
-postings on this side of it, so those of a peer that is cut off vanish with its link.
+A peer posts its own sites that are in trouble, and the root the peers that have left. Each peer tells each neighbour
+of the postings that come from its own side of their link, so the postings of a peer that is cut off vanish with that
+link.
 """
 
 import itertools
@@ -49,7 +50,7 @@ class PeerChanged(Event):
 
 @dataclass(frozen=True, slots=True)
 class PeerLeft(Event):
-    """What the neighbours of a peer hear when its link closes, for those that were not its neighbours."""
+    """The `left` event for the peers that were not neighbours of the one that left."""
 
     name: str
 
@@ -102,7 +103,7 @@ class Board:
             self._rejections.note(reports)
 
     def window_changed(self) -> None:
-        if self._rejections.tallies:
+        if self._rejections.counts:
             self.due = min(self.due, max(self._context.now, self._polled + self._context.settings.patience))
 
     def delivered(self, told: Iterable[Told], source: Link | None = None) -> None:
@@ -136,6 +137,10 @@ class Board:
         self._polled = now = self._context.now
         name, told = self._context.settings.name, self.channels.told.values()
         doubted = [each.subject for each in told if each.subject.peer == name and each.state != "usual"]
+        if drift_monitor(self._local).watch:
+            self._rejections.forget()
+        else:
+            self._rejections.judge()
         self.own = self._own_postings(doubted)
         self.due = min(self._roll.poll(), now + REVIEW_SECONDS if self.own or doubted else math.inf)
         self.channels.poll()
@@ -156,9 +161,7 @@ class Board:
 
     def _sites(self, doubted: list[Subject]) -> Iterable[Site]:
         if watch := drift_monitor(self._local).watch:
-            self._rejections = Rejections(self._local)
             return watch.of_note(each.label for each in doubted)
-        self._rejections.judge()
         return self._rejections.sites.values()
 
     def _own_postings(self, doubted: list[Subject]) -> dict[Subject, Posting]:

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from peerd import limits
+from peerd.core.drift.sites import Label
 from peerd.model import Count, WallTime
 from peerd.wire.messages import NewsMessage, Number, Part, Rank, Text
 
-Label = Annotated[str, Meta(max_length=limits.MAX_LABEL_CHARS)]
 Names = Annotated[tuple[Text, ...], Meta(max_length=limits.MAX_ROLL)]
 State = Literal["usual", "unusual", "rejecting", "silent", "gone", "drifting", "exceeded"]
 

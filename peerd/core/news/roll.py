@@ -1,4 +1,5 @@
 """Who has left the tree. Each peer knows the names above and below it, so the root knows all, and it alone judges.
+Transient peers are not on the roll.
 
 A peer that comes back elsewhere may leave a dead link behind, over which its window would count a second time. The
 first peer that has the name on two sides has both ways down probed.
@@ -58,7 +59,7 @@ class Roll:
     def poll(self) -> float:
         """Returns when to be polled again."""
         now, parent = self._context.now, self._position.parent
-        sides = [{link.peer.name, *names} for link, names in self._below.items()]
+        sides = [names if link.peer.transient else {link.peer.name, *names} for link, names in self._below.items()]
         below = set[str]().union(*sides)
         self._note_doubles([{self._context.settings.name}, *sides])
         if len(below) > limits.MAX_ROLL:
@@ -67,7 +68,10 @@ class Roll:
             added, removed = sorted(below - self._reported), sorted(self._reported - below)
             self._links.send(parent, Below(tuple(added), tuple(removed)))
             self._reported = below
-        before, self.present = self.present, below | {member.name for member in self._position.path}
+        before, self.present = (
+            self.present,
+            below | {member.name for member in self._position.path if not member.transient},
+        )
         self._missed = {name: since for name, since in self._missed.items() if name not in self.present}
         self._missed |= dict.fromkeys(sorted(before - self.present), now)
         overdue = [name for name, since in self._missed.items() if now >= since + ABSENCE_SECONDS]

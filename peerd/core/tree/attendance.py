@@ -25,8 +25,9 @@ class Attendance:
 
     @property
     def expected(self) -> int | None:
-        """How many peers the tree should have now."""
-        return self._context.settings.expect_peers
+        """How many peers the tree should have now. Transient ones come on top, so they cannot hide a lost one."""
+        standing = self._context.settings.expect_peers
+        return standing and standing + self._position.transient
 
     @property
     def lack(self) -> Shortfall | None:

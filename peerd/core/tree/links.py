@@ -66,6 +66,7 @@ class Links:
             settings.fields,
             settings.normalize,
             settings.heartbeat,
+            settings.transient,
         )
         self.open: dict[int, Link] = {}
         self.due = math.inf

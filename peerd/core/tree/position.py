@@ -38,7 +38,7 @@ class Position:
     def __init__(self, context: Context, links: Links) -> None:
         self._context = context
         self._links = links
-        self._me = Member(context.id, context.settings.name, context.settings.address)
+        self._me = Member(context.id, context.settings.name, context.settings.address, context.settings.transient)
         self.listeners: list[Listener] = []
         self.parent: Link | None = None
         self.children: dict[Link, Child] = {}
@@ -63,6 +63,15 @@ class Position:
     @property
     def peers(self) -> int:
         return max(self.place.peers, self.depth + self.census.peers) if self.place else self.census.peers
+
+    @property
+    def transient(self) -> int:
+        """How many of the `peers` are transient."""
+        if self.place is None:
+            return self.census.transient
+        below = self.census.peers - self.census.transient
+        seen = sum(not member.transient for member in self.place.path) + below
+        return self.peers - max(self.place.peers - self.place.transient, seen, 0)
 
     @property
     def parameters(self) -> Parameters:
@@ -128,7 +137,9 @@ class Position:
         self._changed(urgent=was_parent)
 
     def offer(self) -> Place:
-        return Place(self.path, self.peers, self.census.children, self.members, self.parameters, self.idle)
+        return Place(
+            self.path, self.peers, self.census.children, self.members, self.parameters, self.idle, self.transient
+        )
 
     def doubt_path(self) -> None:
         """Have each link from here to the root probed."""
@@ -185,6 +196,7 @@ class Position:
             join=tuple(join)[: limits.MAX_JOIN],
             idle=self._me.name if self._idle else min(idle, default=None),
             children=tuple(address for link in seniors if (address := link.address)),
+            transient=min(self._me.transient + sum(census.transient for census in below), MAX_PEERS),
         )
 
 

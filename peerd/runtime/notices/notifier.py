@@ -71,7 +71,7 @@ class Notifier:
         def told(subject: Subject) -> Told | None:
             return promised.get(subject) or self._channels.told.get((outbox.channel, subject))
 
-        if not (due := self._policy.due(told, now, time.time())):
+        if not (due := self._policy.take_due(told, now, time.time())):
             return
         snapshot, sites = self._service.driver.snapshot(), await self._sites(due)
         settings, wall = self._service.settings, time.time()

@@ -19,6 +19,7 @@ from peerd.runtime.notices import addresses
 from peerd.runtime.threads import in_thread
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 60.0
+APPRISE_SECONDS = 6 * limits.NOTICE_SECONDS  # A service may take several requests, each with a deadline of its own.
 # An answer that faults the notice itself must not hold up those behind it for ever.
 REFUSED_FOR_GOOD, REFUSALS = (400, 413, 422), 6
 _MENTION = re.compile(r"@(?=all|channel|everyone|here)", re.IGNORECASE)
@@ -59,11 +60,11 @@ class Outbox:
         self._filled.set()
 
     async def run(self, done: Callable[[tuple[Told, ...]], None]) -> None:
-        attempts = 0
+        attempts = refusals = 0
         while True:
             while not self.letters:
                 self._filled.clear()
-                attempts, self.failure = 0, None
+                attempts, refusals, self.failure = 0, 0, None
                 await self._filled.wait()
             letter = self.letters[0]
             try:
@@ -74,12 +75,13 @@ class Outbox:
                 if self.failure != (failure := f"Notices do not reach {self.name}: {error}"):
                     log.warning("notices do not reach %s: %s; trying again", self.name, error)
                 self.failure = failure
-                if error.status not in REFUSED_FOR_GOOD or attempts < REFUSALS:
+                refusals += error.status in REFUSED_FOR_GOOD
+                if refusals < REFUSALS:
                     await asyncio.sleep(min(FIRST_RETRY_SECONDS * 2 ** min(attempts - 1, 16), LONGEST_RETRY_SECONDS))
                     continue
                 self.dropped += 1
-                log.warning("%s has refused a notice %d times, so it is dropped", self.name, attempts)
-            attempts = 0
+                log.warning("%s has refused a notice %d times, so it is dropped", self.name, refusals)
+            attempts = refusals = 0
             if self.letters and self.letters[0] is letter:
                 self.letters.popleft()
             done(letter.told)
@@ -111,5 +113,9 @@ class Outbox:
         """Programs read a topic, so it gets the whole notice. People read the rest."""
         target: Any = self._apprise
         body = msgspec.json.encode(notice).decode() if self._scheme.startswith("mqtt") else notice["text"]
-        if not await in_thread(lambda: target.notify(body=body, body_format="text")):
-            raise Undelivered("Apprise could not deliver it")
+        try:
+            async with asyncio.timeout(APPRISE_SECONDS):
+                if not await in_thread(lambda: target.notify(body=body, body_format="text")):
+                    raise Undelivered("Apprise could not deliver it")
+        except TimeoutError:
+            raise Undelivered(f"Apprise did not answer in {APPRISE_SECONDS:g} s") from None

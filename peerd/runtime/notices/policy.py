@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from peerd.core.news.messages import Posting, Subject, Told
 
-FREE_STREAK = 4  # Notices of one subject that need no pause: two spells, each with its end.
+FREE_STREAK = 4  # Notices of one subject that need no pause: two incidents, each with its end.
 LEAST_PAUSE, LONGEST_PAUSE, PAUSE_GROWTH = 15.0, 3600.0, 4  # Between further ones, in seconds.
 CALM_SECONDS = 3 * LONGEST_PAUSE  # With no notice for this long, a subject has stopped flapping.
 SITE_BURST = 6  # Notices of sites that need no pause. After those, one a pause tells of all that are due.
@@ -31,7 +31,7 @@ class Change(NamedTuple):
 def key(cluster: str, changes: Iterable[Change]) -> str:
     """Made only of what all peers know alike, so that two senders give one notice the same key.
 
-    The notice before it sets a spell apart from earlier ones. If none is remembered, the day on which it began does.
+    The notice before it sets an incident apart from earlier ones. If none is remembered, the day that it began does.
     """
     parts = sorted(repr((now.subject, now.state, last.at if last else now.since // 86400)) for now, last in changes)
     return hashlib.sha256(repr((cluster, parts)).encode()).hexdigest()[:20]
@@ -53,7 +53,7 @@ class Policy:
             shifted = old and old.state != posting.state and "usual" not in (old.state, posting.state)
             self._seen[posting.subject] = posting, began if same or shifted else now
 
-    def due(self, told: Callable[[Subject], Told | None], now: float, wall: float) -> list[list[Change]]:
+    def take_due(self, told: Callable[[Subject], Told | None], now: float, wall: float) -> list[list[Change]]:
         """The changes for each notice. Sites in the same state share one."""
         notices, waited = [], 0.0
         sites: dict[tuple[str, str], list[Change]] = {}

@@ -17,12 +17,13 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from peerd.clustree import state
 from peerd.clustree.state import Arrays
 from peerd.core.monitors.registry import MONITORS
 from peerd.core.news.board import Board
 from peerd.core.news.messages import Told
 from peerd.core.settings import Settings
-from peerd.errors import PeerdError
+from peerd.errors import InputError, PeerdError
 from peerd.model import Count, Positive
 from peerd.numerics import Floats, Rows
 from peerd.numerics.sources import Source
@@ -126,7 +127,8 @@ class Reader:
         with _watching_for_damage():
             self._archive = archive = zipfile.ZipFile(file)
             text = archive.read(HEADER)
-        self._header, self._scale = _header(text, settings)
+        with checking_contents():
+            self._header, self._scale = _header(text, settings)
         with _watching_for_damage():
             archive.getinfo(WINDOW)
             # No member is written with a comment. A damaged length makes one out of the members that follow.
@@ -173,12 +175,23 @@ class Reader:
             if name.startswith(TREE):
                 with self._archive.open(name) as member:
                     tree[Path(name).stem] = np.load(member, allow_pickle=False)
-        return {"scale": self._scale, **tree} if tree and self._scale is not None else tree
+        if (found := int(tree.get("format", 0))) > state.FORMAT:
+            raise PeerdError(f"its micro-clusters have format {found}, and this version of peerd reads {state.FORMAT}")
+        return tree and {"scale": np.ones(self._dim) if self._scale is None else self._scale, **tree}
 
     def intake(self) -> IntakeState:
         if INTAKE not in self._archive.namelist():
             return IntakeState()
         return msgspec.msgpack.decode(self._archive.read(INTAKE), type=IntakeState)
+
+
+@contextmanager
+def checking_contents() -> Iterator[None]:
+    """Contents that fail peerd's own checks are damaged too, though their checksums are right."""
+    try:
+        yield
+    except (InputError, msgspec.DecodeError) as error:
+        raise Unfit(f"is damaged ({error!s:.200})") from error
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from peerd.numerics.window import Window
 from peerd.points.intake import Intake
 from peerd.runtime.logs import log
 from peerd.runtime.microclusters.clusterer import Microclusterer
-from peerd.runtime.storage import archive
+from peerd.runtime.storage import archive, set_aside
 from peerd.runtime.storage.still import Still
 from peerd.runtime.threads import in_thread
 
@@ -54,8 +54,7 @@ class Checkpoints:
         self._bounds = {} if settings.normalize else intake.schema.bounds
         self._lock = FileLock(directory / "lock", blocking=False, thread_local=False)
         self._saved: object = None
-        self._pause: asyncio.Timeout | None = None
-        self._hurried = False
+        self._due = asyncio.Event()
         self._microclusters = microclusters
         self._unused_tree: Arrays = {}  # Passed on as it is while micro-clusters are off.
 
@@ -84,8 +83,7 @@ class Checkpoints:
                 if self.path.is_symlink():  # Its target may be on a disk that is not mounted yet.
                     raise
             except archive.Unfit as problem:
-                names = (self.path.with_name(f"checkpoint.set-aside-{number}.zip") for number in itertools.count(1))
-                aside = self.path.rename(next(name for name in names if not name.exists()))
+                aside = set_aside(self.path)
                 log.warning("the checkpoint %s; it is set aside as %s, and this peer starts empty", problem, aside)
         except Exception as error:
             raise PeerdError(
@@ -96,26 +94,28 @@ class Checkpoints:
 
     async def keep(self, node: Node, interval: float, stop: asyncio.Event) -> None:
         """Saves at intervals until `stop`. A full disk does not end the peer: the last checkpoint still stands."""
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._hurried else interval) as self._pause:
-                    await stop.wait()
-                return
-            self._hurried, self._pause = False, None
-            try:
-                await self.save(node)
-                self.failure = None
-            except PeerdError as error:
-                if self.failure is None:
-                    log.error("%s", error)
-                self.failure = f"This peer {error}"
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(stop.wait()).add_done_callback(lambda _: self.hurry())
+            while await self._rest(interval, stop):
+                try:
+                    await self.save(node)
+                    self.failure = None
+                except PeerdError as error:
+                    if self.failure is None:
+                        log.error("%s", error)
+                    self.failure = f"This peer {error}"
+
+    async def _rest(self, interval: float, stop: asyncio.Event) -> bool:
+        """Waits until a save is due. Returns whether to go on."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(interval):
+                await self._due.wait()
+        self._due.clear()
+        return not stop.is_set()
 
     def hurry(self) -> None:
         """Has `keep` save now, since something has changed that a crash must not undo."""
-        self._hurried = True
-        with suppress(RuntimeError):  # The pause is over already.
-            if self._pause:
-                self._pause.reschedule(0)
+        self._due.set()
 
     async def save(self, node: Node) -> None:
         """It does not wait for the compiler. Points that do are saved beside the tree."""
@@ -160,12 +160,13 @@ class Checkpoints:
                 os.close(directory)
 
     def _read(self, saved: archive.Reader, window: Window) -> Restore:
-        tree = saved.tree()
-        if self._microclusters is None:
-            self._unused_tree = tree
-        elif tree:
-            self._microclusters.rescale(tree["scale"])  # The scale in force is known only once the models are restored.
-            self._microclusters.restore(tree)
+        with archive.checking_contents():  # It comes first, so that the peer can still start empty.
+            monitors, intake, tree = saved.monitors(), saved.intake(), saved.tree()
+            if self._microclusters is None:
+                self._unused_tree = tree
+            elif tree:
+                self._microclusters.rescale(tree["scale"])  # The scale in force is known only with the models.
+                self._microclusters.restore(tree)
         now, arrivals, dropped = clock.now(), [], 0
         for piece in saved.pieces():
             rows, labels, age = self._within_bounds(piece)
@@ -175,8 +176,8 @@ class Checkpoints:
                 arrivals.append((len(rows), time.time() - age))
         if dropped:
             log.warning("%d points of the checkpoint are outside the bounds, and are left out", dropped)
-        self._intake.restore(saved.intake(), arrivals)
-        return Restore(window.recent(0), (), saved.monitors(), dropped, sources=saved.sources())
+        self._intake.restore(intake, arrivals)
+        return Restore(window.recent(0), (), monitors, dropped, sources=saved.sources())
 
     def _within_bounds(self, piece: archive.Piece) -> archive.Piece:
         """Without the points that today's bounds would have rejected."""

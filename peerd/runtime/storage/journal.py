@@ -4,7 +4,6 @@ Each kind of record has a fixed share of the space. One that outgrows it is thin
 hour cannot push out last week. Every call blocks, and any thread may make it.
 """
 
-import itertools
 import os
 import sqlite3
 import threading
@@ -21,6 +20,7 @@ import numpy as np
 from peerd import limits
 from peerd.errors import PeerdError
 from peerd.runtime.logs import log
+from peerd.runtime.storage import set_aside
 
 FORMAT = 1
 Kind = Literal["mean", "kmeans", "score", "routine", "event"]  # Routine events are those of new models.
@@ -67,7 +67,8 @@ class Journal:
             except (sqlite3.DatabaseError, msgspec.DecodeError, ValueError, TypeError) as error:
                 if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF not in DAMAGE:
                     raise
-                self._set_aside(error)
+                assert self._path
+                log.warning("the history is damaged (%s); it is set aside as %s", error, set_aside(self._path))
                 self._open()
 
     def write(self, records: Iterable[Record], last_id: int, final: bool = False) -> None:
@@ -136,12 +137,6 @@ class Journal:
             query = f"SELECT kind, sum(length(body) + {ROW_BYTES}) FROM records GROUP BY 1"
             self._sizes.update(dict(database.execute(query)))
             unless_sound.pop_all()
-
-    def _set_aside(self, error: Exception) -> None:
-        assert self._path
-        names = (self._path.with_name(f"history.set-aside-{number}.sqlite") for number in itertools.count(1))
-        aside = self._path.rename(next(name for name in names if not name.exists()))
-        log.warning("the history is damaged (%s); it is set aside as %s", error, aside)
 
     def _thin(self, kind: Kind, room: float) -> None:
         """Keeps the last record of each stretch of time. Stretches widen with age, and all of them until it fits."""

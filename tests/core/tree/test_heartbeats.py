@@ -192,7 +192,7 @@ def test_a_peer_that_dies_between_a_request_and_its_reply_is_found():
     site.tell(site[0], inputs.Ask(1, TreeQuestion()))
     site.run(1)
     silence(site, site.ancestors(site[4])[1], "power cut")
-    site.within(7, lambda: 1 in site[0].answers)
+    site.within(7, lambda: site[0].node.tree.position.peers < 13)
 
 
 def test_a_link_that_was_made_on_a_busy_machine_learns_its_real_round_trip():

@@ -182,3 +182,14 @@ async def test_a_restart_neither_repeats_a_trouble_nor_forgets_to_tell_its_end(e
     (await embed(**settings)).add([[0, 0]])
     await until(lambda: hook[-1].get("exceeded") is False)
     assert [each["exceeded"] for each in hook if each["type"] == "threshold"] == [True, False]
+
+
+@pytest.mark.parametrize(("answers", "dropped"), [([503] * 5 + [400], 0), ([400] * 6, 1)])
+async def test_only_refusals_of_the_notice_itself_drop_it(embed, hook, monkeypatch, answers, dropped):
+    monkeypatch.setattr(outbox, "LONGEST_RETRY_SECONDS", 0.02)
+    hook.answers = list(answers)
+    peer = await embed(notify=hook.url, notify_after=0, threshold=5, tau="50ms")
+    peer.add([[0, 9]])
+    box = peer._service.outboxes[0]
+    await until(lambda: box.sent or box.dropped)
+    assert (len(hook), box.dropped) == (1 - dropped, dropped)

@@ -9,7 +9,7 @@ def notices(states, seconds, after=60):
     policy, told, sent = Policy(after), {}, []
     for now in range(seconds):
         policy.watch(states(now), now)
-        for changes in policy.due(told.get, now, now):
+        for changes in policy.take_due(told.get, now, now):
             told |= {change.posting.subject: change.told(1, now) for change in changes}
             sent.append((now, changes[0].posting.state, len(changes), key("c", changes)))
     return sent

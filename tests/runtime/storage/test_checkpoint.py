@@ -147,8 +147,15 @@ async def test_a_failing_disk_spares_the_peer_and_the_last_checkpoint(embed, sav
     await until(lambda: "No space left" not in str(peer.status()["hints"]))
 
 
-async def test_a_later_format_stops_the_start(embed, tmp_path):
-    from_the_future(path := tmp_path / "checkpoint.zip")
+def with_a_tree_from_the_future(path):
+    with zipfile.ZipFile(path, "a") as archive, archive.open("microclusters/format.npy", "w") as member:
+        np.save(member, np.array(3))
+
+
+@pytest.mark.parametrize("change", [from_the_future, with_a_tree_from_the_future])
+async def test_a_later_format_stops_the_start(embed, saved, tmp_path, change):
+    await saved()
+    change(path := tmp_path / "checkpoint.zip")
     data = path.read_bytes()
     with pytest.raises(PeerdError, match="format 3"):
         await embed(state_dir=tmp_path)
