@@ -11,13 +11,16 @@ from peerd.numerics import Floats
 from peerd.numerics.assign import COST, COUNT, DISTANCE, Centroids
 from peerd.numerics.kmeans import Problem
 from peerd.numerics.matching import gaps
-from peerd.numerics.sampling import Cells, quantile
+from peerd.numerics.sampling import Cells, condense, quantile
 
 REACH_RADII = 5.0  # The least reach. A normal cluster has under one point in 10,000 beyond it.
 REACH_MARGIN = 1.1  # A longer reach gets this much more than the sample asks for, since its cells blur distances.
 # A cluster that has a centroid keeps it down to this part of the share that may be left out, if it stands apart from
 # its neighbours by this many of its radii. Otherwise a cluster of about that share would come and go with every search.
 SHELTERED_SHARE, SHELTERED_GAP = 0.3, 6.0
+# In over this many dimensions a cell is still mostly noise, and a search misses a faint new topic one time in four.
+# So the model is also sought so many times in a few large cells for each centroid, which average the noise away.
+WIDE, COARSE_SEARCHES, COARSE_CELLS = 64, 3, 4
 
 
 class Found(NamedTuple):
@@ -30,8 +33,14 @@ def search(
     cells: Cells, parameters: Parameters, previous: Model | None, error: float, rng: np.random.Generator
 ) -> Found:
     """`error` is how far rounding has moved the cells. `previous` must have the sample's scale."""
-    problem = Problem(cells, parameters.k, rng, _budget(cells, parameters), _sheltered(cells, parameters, previous))
-    return _measured(cells, parameters, problem.search(previous.centers if previous else None), error)
+    k, budget = parameters.k, _budget(cells, parameters)
+    problem = Problem(cells, k, rng, budget, _sheltered(cells, parameters, previous))
+    centers = problem.search(previous.centers if previous else None)
+    if previous and cells.centers.shape[1] > WIDE:
+        coarse = (condense(cells, COARSE_CELLS * max(k, 8), rng) for _ in range(COARSE_SEARCHES))
+        rivals = [Problem(each, k, rng, budget).search(centers) for each in coarse]
+        centers = problem.descend(min(map(problem.lloyd, [centers, *rivals]), key=lambda found: found.cost).centers)
+    return _measured(cells, parameters, centers, error)
 
 
 def descend(

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from peerd.core.models import search
+from peerd.numerics.assign import COST
+from peerd.numerics.sampling import condense_points
 from tests.core.harness import Cluster, distances
 
 DIM, USUAL = 192, 5
@@ -44,3 +47,20 @@ def test_a_new_topic_gets_a_centroid_and_a_new_id_within_two_windows(seed):
     told = [event.describe(fields) for _, event in net.hosts[3].events]
     (message,) = (each["message"] for each in told if number in each.get("added", ()))
     assert number not in before.ids and f"new clusters: {number}" in message
+
+
+def test_in_many_dimensions_large_cells_lead_a_search_to_cheaper_centroids(monkeypatch):
+    rng, spreads = np.random.default_rng(0), np.arange(10, 10 + DIM) ** -0.5
+    net = Cluster(1, dim=DIM)
+    net.fill(lambda _, count: rng.normal(0, spreads, (count, DIM)))
+    net.settle()
+    model = net.model()
+    samples = [condense_points(rng.normal(0, spreads, (2000, DIM)), None, 256, rng) for _ in range(10)]
+
+    def costs():
+        found = (search.search(cells, model.parameters, model, 0, np.random.default_rng(0)) for cells in samples)
+        return sum(each.sums[:, COST].sum() for each in found)
+
+    with_them = costs()
+    monkeypatch.setattr(search, "WIDE", DIM)
+    assert with_them < 0.9998 * costs()
