@@ -14,6 +14,8 @@ from aiohttp import web
 from peerd import limits
 from peerd.clustree.checks import check_count
 from peerd.core.inputs import Points
+from peerd.core.models.messages import KMEANS
+from peerd.core.models.monitor import ModelMonitor
 from peerd.core.models.questions import REBUILDS
 from peerd.core.questions.microclusters import Clusters, MicroclustersQuestion, group
 from peerd.core.questions.question import Question, R
@@ -21,7 +23,7 @@ from peerd.core.questions.roster import TreeQuestion
 from peerd.core.settings import Settings
 from peerd.core.snapshot import Snapshot
 from peerd.errors import BusyError, PeerdError
-from peerd.model import Parameters
+from peerd.model import Model, Parameters
 from peerd.numerics import Floats
 from peerd.numerics.scales import as_scale, divisors_of
 from peerd.points.batch import Batch
@@ -80,6 +82,10 @@ class Service:
     def scale(self) -> Floats:
         """The divisors in force."""
         return divisors_of(self.driver.node.scale.present, self.settings.dim)
+
+    @property
+    def kmeans(self) -> Model | None:
+        return cast(ModelMonitor, self.driver.node.monitors[KMEANS]).model
 
     def take(self, batch: Batch, stream: Hashable = None) -> Batch:
         """Every record enters here. Returns what became of them; the points are in the window by then."""
@@ -149,7 +155,7 @@ class Service:
     def predictor(self) -> Predictor:
         """For the present model. A snapshot, or a new predictor, would take longer than predicting a few points."""
         self.driver.check_running()
-        if (model := self.driver.node.models.get("kmeans")) is None:
+        if (model := self.kmeans) is None:
             off = self.driver.snapshot().kmeans is None
             raise PeerdError(KMEANS_OFF if off else "there is no model yet; send some points first")
         if self._predictor is None or self._predictor.model is not model:

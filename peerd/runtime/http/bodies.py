@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from itertools import chain
 
 from aiohttp import web
 
@@ -19,7 +20,7 @@ from peerd.runtime.http.connections import Connection
 from peerd.runtime.http.turns import TURNS
 from peerd.runtime.http.uploads import DamagedBodyError, Upload
 from peerd.runtime.predict import Predictor
-from peerd.runtime.service import KMEANS_OFF, SERVICE
+from peerd.runtime.service import KMEANS_OFF, SERVICE, Service
 
 HEAD_BYTES = 1 << 17  # Enough to judge the encoding and the layout.
 QUICK_BYTES = 1 << 12  # A body up to this long is read in the turn in which its request began.
@@ -32,7 +33,7 @@ async def post_points(request: web.Request) -> web.StreamResponse:
     service = request.app[SERVICE]
     take = partial(service.take, stream=id(request.protocol))
     with Claim(service.unfinished) as claim:
-        body = Body(request, service.schema, take, claim)
+        body = Body(request, service, service.schema, take, claim)
         try:
             await body.read()
         except BusyError as error:
@@ -51,33 +52,47 @@ async def post_points(request: web.Request) -> web.StreamResponse:
 async def post_predict(request: web.Request) -> web.StreamResponse:
     service = request.app[SERVICE]
     Connection.of(request).outlives = False  # Nothing is kept, so only the answer matters.
-    live = not request.query_string or drift.is_live(request.query.get("model") or "live")
-    if live and "kmeans" not in service.driver.node.models and (await service.modelled()).kmeans is None:
+    live = not request.rel_url.raw_query_string or drift.is_live(request.query.get("model") or "live")
+    if live and service.kmeans is None and (await service.modelled()).kmeans is None:
         raise Refusal(404, KMEANS_OFF)
     with Claim(service.unfinished) as claim:
-        made = await Questions(request, drift.predictor(service, live), claim).answer()
-        await claim.hold(made.size)
+        body = Questions(request, service, drift.predictor(service, live), claim)
+        await body.read()
+        made = body.answer()
+        claim.note(made.size)
         return await sent(request, made, claim)
 
 
 class Body:
-    def __init__(self, request: web.Request, schema: Schema, admit: Callable[[Batch], Batch], claim: Claim) -> None:
-        kind = request.headers.get("Content-Type", "").lstrip().lower()
+    def __init__(
+        self, request: web.Request, service: Service, schema: Schema, admit: Callable[[Batch], Batch], claim: Claim
+    ) -> None:
+        kind = request.headers.get("Content-Type", "").lower()
         if kind.startswith("multipart/"):
             raise Refusal(415, "send the records as the body itself, as `curl --data-binary @FILE` does, not as a form")
-        self._request, self._admit, self._claim = request, admit, claim
-        self._service, self._turns = request.app[SERVICE], request.app[TURNS]
+        self._request, self._service, self._admit, self._claim = request, service, admit, claim
         self._text = kind.startswith("text/")
-        self._upload = Upload(request, claim)
-        self._long = self._upload.zipped or not 0 < (request.content_length or 0) <= QUICK_BYTES
+        self._length = request.content_length or 0
+        self._quick = 0 < self._length <= QUICK_BYTES and "Content-Encoding" not in request.headers
         self._kept = 0  # Bytes, besides those of the upload and the stream.
-        self.stream = Stream(schema, self._service.settings.window, admit, body=True, text=self._text)
+        self.stream = Stream(schema, service.settings.window, admit, body=True, text=self._text)
         self.damaged = False
 
     async def read(self) -> None:
-        stream = self.stream
+        stream, content, data = self.stream, self._request.content, b""
+        # Most requests are a few points that came with their headers, and an upload would double their cost.
+        if (
+            self._quick
+            and content.is_eof()
+            and not may_be_a_file(data := content.read_nowait(), stream.schema, self._text)
+        ):
+            for batch in chain(stream.feed(data), stream.end()):
+                await self._use(batch)
+            return
+        self._upload = Upload(self._request, self._claim)
+        self._upload.put_back(data)
         try:
-            damage = await self._open() if self._request.content_length else None
+            damage = await self._open() if self._length else None
             while not (self._upload.ended or stream.failure or damage):
                 await self._feed(await self._next())
             if damage and not stream.failure:
@@ -91,8 +106,8 @@ class Body:
         """Each batch, once it has been admitted."""
 
     async def _next(self, kept: int = 0) -> bytes:
-        if self._long:
-            await self._turns.take_again()
+        if not self._quick:
+            await self._request.app[TURNS].take_again()
         return await self._upload.read(kept + self._kept + self.stream.buffered)
 
     def _feed(self, data: bytes) -> Awaitable[None]:
@@ -101,10 +116,9 @@ class Body:
 
     async def _run(self, batches: Iterable[Batch]) -> None:
         for number, batch in enumerate(batches):
-            if batch.records:
-                await self._use(batch)
+            await self._use(batch)
             if number:
-                await self._turns.take_again()
+                await self._request.app[TURNS].take_again()
 
     async def _open(self) -> DamagedBodyError | None:
         """A body of a set length is judged by its first line or a fixed head, so the cuts of TCP change nothing.
@@ -151,16 +165,15 @@ class Body:
 class Questions(Body):
     """The body of `/predict`. Its answer is encoded a batch at a time, so that no step is long."""
 
-    def __init__(self, request: web.Request, predictor: Predictor, claim: Claim) -> None:
-        schema = request.app[SERVICE].schema
-        super().__init__(request, schema.for_questions, partial(check, schema), claim)
+    def __init__(self, request: web.Request, service: Service, predictor: Predictor, claim: Claim) -> None:
+        schema = service.schema
+        super().__init__(request, service, schema.for_questions, partial(check, schema), claim)
         self._predictor = predictor
         self._columns = [bytearray(b',"%b":[' % name.encode()) for name in predictor.columns]
         self._records = 0
-        self._check_size(request.content_length or 0)
+        self._check_size(self._length)
 
-    async def answer(self) -> Encoded:
-        await self.read()
+    def answer(self) -> Encoded:
         if self.stream.failure:
             raise Refusal(400 if self.damaged else 422, self.stream.failure)
         for column in self._columns:
@@ -172,8 +185,10 @@ class Questions(Body):
         return super()._feed(data)
 
     async def _use(self, batch: Batch) -> None:
+        if not (records := batch.records):
+            return
         comma = b"," if self._records else b""
-        self._records += batch.records
+        self._records += records
         self._check_size(0)
         if len(batch.points) <= self._predictor.inline_points:
             found = self._predictor.encode(batch)

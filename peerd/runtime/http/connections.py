@@ -72,9 +72,9 @@ class Connection(asyncio.BufferedProtocol, asyncio.Protocol, asyncio.Transport):
 
     @staticmethod
     def of(request: web.Request) -> "Connection":
-        if request.transport is None:
+        if (transport := request.protocol.transport) is None:
             raise ConnectionResetError
-        return cast(Connection, request.transport)
+        return cast(Connection, transport)
 
     # For requests
 

@@ -45,6 +45,8 @@ class Guard:
     def _check_origin(self, request: web.Request) -> None:
         headers = request.headers
         origin = headers.get("Origin")
+        if origin is None and "Sec-Fetch-Site" not in headers:
+            return
         foreign = origin is not None and origin.partition("://")[2].lower() != request.host.lower()
         # Images and scripts are fetched with no Origin. Following a link to the dashboard is fine.
         embedded = headers.get("Sec-Fetch-Site", "").endswith("-site") and headers.get("Sec-Fetch-Dest") != "document"

@@ -28,7 +28,6 @@ class Upload:
         self._request, self._connection = request, Connection.of(request)
         self._claim, self._pace = claim, Pace(claim)
         self._encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
-        self.zipped = self._encoding in _ZIPPED
         self._ready: deque[memoryview] = deque()
         self._unchecked: list[memoryview] = []
         self._held = 0  # In those two.
@@ -51,7 +50,7 @@ class Upload:
         portion = self._claim.budget.portion
         if self._ready:
             return self._take(portion)
-        if self.zipped:
+        if self._encoding in _ZIPPED:
             await self._unzip(portion)
             return b""
         self.size += len(data := await self._receive(portion))
@@ -59,8 +58,9 @@ class Upload:
 
     def put_back(self, data: bytes) -> None:
         """It is read again next, in portions."""
-        self._ready.appendleft(memoryview(data))
-        self._held += len(data)
+        if data:
+            self._ready.appendleft(memoryview(data))
+            self._held += len(data)
 
     def _take(self, portion: int) -> bytes:
         part = self._ready.popleft()
