@@ -16,7 +16,7 @@ from benchmarks import drift_data, tables
 from peerd.core.drift.score import Scorer
 from peerd.core.drift.yardsticks import AgainstBaseline
 from peerd.core.drift.zone import Reading
-from tests.core.drift.support import baseline_of
+from tests.core.drift.support import baseline_of, stack
 
 WINDOW, PEERS, TRIALS, POWER = 2000, 6, 30, 0.8
 MOST_DEVIATIONS = 100.0
@@ -36,7 +36,7 @@ class Judge:
 
     def is_unusual(self, points, rest):
         yardstick = AgainstBaseline(self.scorer, self.reading(rest + self.sums(points)))
-        return yardstick.looks(points[None], self._labelled)[0].score >= 1
+        return yardstick.looks(stack(points[None], self._labelled))[0].score >= 1
 
     def smallest(self, trials, change, most):
         """For a flag with all sites changed, a flag with one, and that one's state."""

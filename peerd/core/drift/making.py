@@ -14,8 +14,8 @@ from peerd.core.drift import baseline
 from peerd.core.drift.baseline import Baseline, Cluster, Field, Layout, Level, SiteVariation, Variation
 from peerd.core.drift.features import CLIP, Features
 from peerd.core.drift.score import LEAST_POINTS, Deviations
-from peerd.core.drift.sites import Name, stacked
-from peerd.core.drift.yardsticks import Ranges, evenly, mix, shares_of
+from peerd.core.drift.stacks import Name, stacked
+from peerd.core.drift.yardsticks import Ranges, mix, shares_of
 from peerd.errors import InputError
 from peerd.limits import MAX_COUNT, MIN_SCALE
 from peerd.model import Count, Model, Parameters, inherit_ids
@@ -24,7 +24,7 @@ from peerd.numerics.assign import Centroids
 from peerd.numerics.kmeans import Problem
 from peerd.numerics.sampling import Cells
 from peerd.numerics.scales import as_scale, divisors_of, scaled, spreads, standardize
-from peerd.points.schema import default_fields
+from peerd.points.schema import are_unnamed
 from peerd.wire.arrays import Array
 from peerd.wire.messages import Part
 
@@ -121,20 +121,21 @@ def count(layout: Layout, cells: Sequence[float], points: Rows, sites: Iterable[
     features, ranges, rings = Features(layout), Ranges(layout), np.array([each.rings[-1] for each in layout.clusters])
     located, distances = features.locate(points)
     blocks, variations, counted = np.full(len(points), BLOCKS, np.uint8), [], 0
-    for names, rows in stacked(sites, points.shape[1]):
+    for _, stack in stacked(points, sites):
+        rows, size = stack.rows, stack.size
         # Small sites take turns in the blocks that each must skip.
-        turns, size = np.arange(counted, counted + len(rows))[:, None] * _GOLDEN % 1, rows.shape[1]
+        turns = np.arange(counted, counted + len(rows))[:, None] * _GOLDEN % 1
         blocks[rows] = np.minimum((np.arange(size) + turns) * BLOCKS / size, BLOCKS - 1)
         counted += len(rows)
         if size >= SITE_POINTS:
-            own, medians = located[rows], np.median(points[evenly(rows)], axis=1)
+            own = located[rows]
             stretch = np.median(distances[rows] / np.maximum(rings[own // baseline.RINGS], MIN_SCALE), axis=1).max()
             variations.append(
                 SiteVariation(
-                    labelled=names[0] is not None,
+                    labelled=stack.labelled,
                     scores=_worst_mixes(own, np.array(cells)),
                     stretch=float(np.clip(stretch, 1, MOST_STRETCH)),
-                    levels=tuple(ranges.levels(medians)),
+                    levels=tuple(ranges.levels(stack.summary().medians)),
                 )
             )
     sums = np.array([features.total(points[blocks == block])[0] for block in range(BLOCKS)])
@@ -180,7 +181,7 @@ def of_sites(
     rows, cells = np.split(np.arange(total), np.cumsum(sizes)[:-1]), sample_cells(layout, sample)
     left = [(labelled or None, own[~chosen[own]]) for (labelled, _), own in zip(sites, rows, strict=True)]
     made = finish(layout, count(layout, cells, points, left), total, normalize, made_at)
-    if layout.binned or tuple(fields) != default_fields(len(fields)) or made.variation[-1].scores[0] < SORTED:
+    if layout.binned or not are_unnamed(fields) or made.variation[-1].scores[0] < SORTED:
         return made
     shuffled = [(name, rng.permutation(own)) for name, own in left]
     return finish(layout, count(layout, cells, points, shuffled), total, normalize, made_at)

@@ -86,7 +86,9 @@ class DriftMonitor(Monitor):
         self._zone: Zone | None = None
         self._changed = Debounce()
         self._turnovers = Turnovers()
-        self._reshaped = self._doubted = self._moved = False
+        self._reshaped = False  # A link has come or gone since this peer last gave its sums.
+        self._doubted = False  # It has asked for a new measurement.
+        self._moved = False  # Its latest turnovers differ by more than chance.
         # At the root.
         self._run: Run[Measured | None] | None = None
         self._rested = -math.inf
@@ -260,7 +262,7 @@ class DriftMonitor(Monitor):
         self.wake()
 
     def _raise_flag(self) -> None:
-        if self._tree.attendance.mending:
+        if self._tree.attendance.mending and self.reading and self.reading.score is not None:
             return
         verdict = self._verdict
         drifting = self.reading.drifting if self.reading and self._tree.shortfall is None else None
@@ -285,8 +287,8 @@ class DriftMonitor(Monitor):
         if not (is_root and self.scorer and order):
             _answer(self._waiting, Done() if is_root else None)
         elif self._run is None and (self._waiting or self._doubted or self._verdict is None):
-            if now < self._rested and not self._waiting:
-                return self._rested
+            if not self._waiting and (now < self._rested or self._tree.attendance.mending):
+                return self._rested if now < self._rested else math.inf
             self._served, self._waiting = self._waiting, []
             self._run = Run(self._context, self._waves, self._measure(self.scorer, order.stamp), self.wake)
         return math.inf

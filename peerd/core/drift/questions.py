@@ -9,7 +9,8 @@ from msgspec import Meta
 from peerd import limits
 from peerd.core.drift import orders
 from peerd.core.drift.baseline import RINGS, Baseline
-from peerd.core.drift.sites import Label, Labelled, Site, leading, stacked
+from peerd.core.drift.sites import Label, Labelled, Site, leading
+from peerd.core.drift.stacks import stacked
 from peerd.core.drift.watch import SiteWatch
 from peerd.core.drift.yardsticks import AgainstOthers, Moments
 from peerd.core.local import Local
@@ -17,9 +18,9 @@ from peerd.core.models.messages import KMEANS
 from peerd.core.questions.question import Answers, Question
 from peerd.errors import ProtocolError
 from peerd.model import Count, Length, Model
-from peerd.numerics import Floats
+from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.assign import Centroids
-from peerd.numerics.scales import scaled
+from peerd.numerics.distances import chunks
 from peerd.wire.arrays import Array, expect, narrow
 from peerd.wire.messages import MAX_PEERS, MAX_POINTS, Part, Result, Serial, Text
 
@@ -155,7 +156,7 @@ class MomentsQuestion(Question[Pooled], frozen=True, tag=10):
         window, dim = Labelled(local.window), local.window.dim
 
         def run() -> Pooled:
-            return Pooled.of([Moments.of(window.points[rows]) for _, rows in stacked(window.sites(), dim)], dim)
+            return Pooled.of([Moments.of(sites) for _, sites in stacked(window.points, window.sites())], dim)
 
         local.context.compute(32 * window.points.size, run, done, "search")
 
@@ -225,10 +226,11 @@ class ExamplesQuestion(Question[Examples], frozen=True, tag=12):
 
     def answer(self, local: Local, done: Callable[[Examples | None], None]) -> None:
         scorer, model = drift_monitor(local).scorer, live_model(local)
+        locate: Callable[[Rows], tuple[Indices, Floats]]
         if self.live and model:
-            centroids, scale, ids = Centroids(model.centers), model.scale, model.ids
+            locate, rings, ids = Centroids(model.centers, scale=model.scale).nearest, 1, model.ids
         elif scorer and not self.live:
-            centroids, scale, ids = scorer.features.centroids, scorer.features.scale, scorer.features.ids
+            locate, rings, ids = scorer.features.locate, RINGS, scorer.features.ids
         else:
             done(Examples(()))
             return
@@ -238,11 +240,12 @@ class ExamplesQuestion(Question[Examples], frozen=True, tag=12):
         narrows = reading and reading.drifting and not reading.scorer.baseline.layout.binned
 
         def run() -> Examples:
-            nearest, distances = centroids.nearest(scaled(window.points, scale))
-            along = np.zeros(len(nearest))
+            cells, distances = locate(window.points)
+            nearest, along = cells // rings, np.zeros(len(cells))
             if reading and narrows:
-                novel = reading.scorer.features.locate(window.points)[0] % RINGS == RINGS - 1
-                along[novel] = reading.along(window.points[novel]).clip(min=0)
+                novel = np.flatnonzero(cells % RINGS == RINGS - 1)
+                for part in chunks(len(novel), window.points.shape[1]):
+                    along[novel[part]] = reading.along(window.points[novel[part]]).clip(min=0)
             if self.cluster is None:
                 rows = np.lexsort((-distances, -along))[: self.top]
             else:

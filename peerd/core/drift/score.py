@@ -19,7 +19,7 @@ LEAST_POINTS = 200  # Fewer say nothing about cells that hold a few points in a 
 LEAST_SHARE = 0.001  # This is added to every divisor q, so that a cell that was empty does not make one point count.
 UNSEEN = 6.0  # A small baseline adds more: the share of this many of its points, which a cell may have missed.
 FALSE_ALARMS = 1e-6  # The chance that sampling alone takes one measurement over the limit.
-STRAYS = 3.0  # A rare cell's count has a long tail, so the limit has room for this many more points in one.
+TAIL_POINTS = 3.0  # A rare cell's count has a long tail, so the limit has room for this many more points in one.
 HEADROOM = 3.0  # The limit is this many times the baseline's own variation.
 
 
@@ -61,7 +61,7 @@ class Deviations:
         cells, fields = (-NormalDist().inv_cdf(chance * share) for share in shares[:2])
         deviates, variance = np.where(np.arange(len(shares)), fields, cells), 2 / (9 * self.freedom)
         quantiles = self.freedom * (1 - variance + deviates * np.sqrt(variance)) ** 3
-        noise: Floats = quantiles / points + (STRAYS / points) ** 2 / self._rarest
+        noise: Floats = quantiles / points + (TAIL_POINTS / points) ** 2 / self._rarest
         return noise
 
 

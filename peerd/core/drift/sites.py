@@ -1,9 +1,8 @@
 """A peer's sites. A site is a label with enough points, or else the rest of the window."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -15,10 +14,6 @@ from peerd.numerics.sources import REGULAR_RECORDS
 from peerd.numerics.window import Window
 from peerd.wire.messages import Number, Part, Text
 
-# Sites are judged together up to so many values, which bounds the temporaries, and so many sites.
-STACKED_VALUES, STACKED_SITES = 1 << 19, 512
-
-Name = TypeVar("Name")
 State = Literal["unusual", "rejecting", "silent", "gone", "usual"]
 STATES: tuple[State, ...] = "unusual", "rejecting", "silent", "gone", "usual"  # In the order in which they are listed.
 Label = Annotated[str, Meta(max_length=limits.MAX_LABEL_CHARS)]
@@ -82,15 +77,3 @@ class Labelled:
             codes[order[starts]].tolist(), pairwise([*starts.tolist(), len(order)]), strict=True
         ):
             yield self.label(code), order[start:stop]
-
-
-def stacked(sites: Iterable[tuple[Name | None, Indices]], dim: int) -> Iterator[tuple[list[Name | None], Indices]]:
-    """The names and rows of several sites at a time, which are of one size and all named or all not."""
-    alike = defaultdict(list)
-    for name, rows in sites:
-        alike[len(rows), name is None].append((name, rows))
-    for (size, _), group in alike.items():
-        most = min(max(STACKED_VALUES // max(size * dim, 1), 1), STACKED_SITES)
-        for first in range(0, len(group) if size else 0, most):
-            names, all_rows = zip(*group[first : first + most], strict=True)
-            yield list(names), np.array(all_rows)

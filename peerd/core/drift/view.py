@@ -149,7 +149,7 @@ class DriftChanged(Event):
         if drift["drifting"]:
             message += self._cause(drift)
         if self.sites:
-            message += f"; {_name(self.sites[0])} stands out most"
+            message += f"; {site_name(self.sites[0].peer, self.sites[0].label)} stands out most"
         return {"type": "drift", "message": message, **drift, **lists, "sites": list(map(site_status, self.sites))}
 
     def _cause(self, drift: Drift) -> str:
@@ -173,12 +173,13 @@ class SiteChanged(Event):
     def describe(self, fields: Sequence[str]) -> dict[str, Any]:
         """`field` is the one that is furthest off, or most often rejected."""
         site, field, by = self.site, None, None
-        message = f"{_name(site)} is {site.state}"
+        name = site_name(site.peer, site.label)
+        message = f"{name} is {site.state}"
         if site.state == "unusual" and site.look.fields:
             field, by = site.look.fields[0]
             message += f": field {field!r} is off by {by:+.3g}"
         elif site.state == "rejecting":
-            message = f"{_name(site)} has its records rejected"
+            message = f"{name} has its records rejected"
             if field := max(site.rejected_by_field, key=site.rejected_by_field.__getitem__, default=None):
                 message += f", most for field {field!r}"
         return {"type": "site", "message": message, **site_status(site), "field": field, "by": by}
@@ -210,8 +211,8 @@ def site_status(site: Site) -> SiteStatus:
     )
 
 
-def _name(site: Site) -> str:
-    return f"peer {site.peer!r}" if site.label is None else f"site {site.label!r} at peer {site.peer!r}"
+def site_name(peer: str, label: str | None) -> str:
+    return f"peer {peer!r}" if label is None else f"site {label!r} at peer {peer!r}"
 
 
 def _share(share: float) -> float:

@@ -12,7 +12,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from peerd import limits
-from peerd.core.drift.sites import Labelled, Look, Site, State, leading, stacked
+from peerd.core.drift.sites import Labelled, Look, Site, State, leading
+from peerd.core.drift.stacks import stacked
 from peerd.core.drift.view import SiteChanged
 from peerd.core.drift.yardsticks import Yardstick
 from peerd.core.local import Local
@@ -46,7 +47,7 @@ class _Tracked:
     rejected: int = 0
     rejecting: bool = False
     heard: float | None = None  # When it had last been heard, at the last look.
-    pause: float = 0.0  # The least time by which that has moved on, which is its period if it sends in batches.
+    pause: float = 0.0  # The shortest step that `heard` has taken, which for a site that sends batches is their period.
     silent_at: float | None = None  # When it had last been heard, as it was found silent.
     state: State = "usual"
 
@@ -61,7 +62,7 @@ class SiteWatch:
         self._troubled: list[str | None] = []  # Those that were not usual.
         self._judged_at = -math.inf
         self._looked: tuple[int, int] | None = None  # The window's state then.
-        self._rested = -math.inf
+        self._rested = -math.inf  # The earliest time for the next look. It is infinite during one.
         self._again = math.inf  # When a site will be silent if nothing comes.
         self._served: list[Callable[[], None]] = []  # By the look that is under way.
         self._waiting: list[Callable[[], None]] = []  # For the next.
@@ -180,7 +181,7 @@ class SiteWatch:
         accepted, rejected, look = source.accepted - site.accepted, source.rejected - site.rejected, site.seen.look
         # A long run of good records may have ended in the bad ones.
         stopped = bool(source.label) and missed > REJECTIONS / 2 * site.seen.spacing
-        bad = rejected >= REJECTIONS and (stopped or rejected >= REJECTED_SHARE * (accepted + rejected))
+        bad = is_rejecting(0 if stopped else accepted, rejected)
         if bad or accepted >= REGULAR_RECORDS:
             site.accepted, site.rejected, site.rejecting = source.accepted, source.rejected, bad
         if site.silent_at == source.last_heard or self._has_fallen_silent(site, source, missed):
@@ -209,10 +210,15 @@ class SiteWatch:
         return self._context.now >= due
 
 
+def is_rejecting(accepted: int, rejected: int) -> bool:
+    """From a site's latest records."""
+    return rejected >= max(REJECTIONS, REJECTED_SHARE * (accepted + rejected))
+
+
 def _see(window: Labelled, yardstick: Yardstick, known: Collection[str | None]) -> dict[str | None, Seen]:
     seen: dict[str | None, Seen] = {}
-    for labels, rows in stacked(window.sites(known), window.points.shape[1]):
-        looks, gaps = yardstick.looks(window.points[rows], labels[0] is not None), np.diff(rows)
+    for labels, sites in stacked(window.points, window.sites(known)):
+        looks, rows, gaps = yardstick.looks(sites), sites.rows, np.diff(sites.rows)
         spacings = gaps.mean(axis=1) if gaps.size else np.ones(len(rows))
         # A label that has not taken turns with the others may be one of several files that are sent one after another.
         takes_turns = (gaps > 1).sum(axis=1) >= 2

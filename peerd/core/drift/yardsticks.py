@@ -1,11 +1,8 @@
-"""How far a site stands out: from the baseline, or with none from the other sites.
-
-Sites of one size are judged together, so their points have the axes site, point and field.
-"""
+"""How far a site stands out: from the baseline, or with none from the other sites."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,16 +11,17 @@ from peerd import limits
 from peerd.core.drift.baseline import RINGS, SITE_PERIODS, Layout, Level
 from peerd.core.drift.score import Scorer
 from peerd.core.drift.sites import Look
+from peerd.core.drift.stacks import Stack, Summary
 from peerd.core.drift.zone import Reading
 from peerd.model import Model
-from peerd.numerics import Floats, Indices, Rows
+from peerd.numerics import Floats, Indices
 from peerd.numerics.assign import Centroids
 
 # A site is unusual once this share of its points is novel, and so much more over the root of their number, since a
 # healthy site has hours that are far more novel than its days. The bar never goes over the last share.
-NOVEL_BAR, SHORT_SPELL, HIGHEST_NOVEL_BAR = 0.6, 3.6, 0.95
+NOVEL_BAR, FEW_POINTS_MARGIN, HIGHEST_NOVEL_BAR = 0.6, 3.6, 0.95
 # For the same reason, those points must lie beyond the outer ring by this many times the rings' width, over that root.
-SHORT_SPELL_WIDTHS = 2.5
+FEW_POINTS_WIDTHS = 2.5
 MIX_SHARE = 0.02  # This is added to every divisor of a site's score, since a healthy site may fill one small cell.
 MIX_HEADROOM, LEAST_MIX_BAR = 3.0, 0.15  # A site is unusual at this many times the baseline's worst, or at this score.
 UNKNOWN_MIX_BAR = 2 / MIX_SHARE  # No site reaches it, so its mix of cells only ranks it.
@@ -32,17 +30,13 @@ MOST_WEIGHT = 0.6  # The flag speaks for a site with more than this share of the
 RANGE_BAR = 0.6
 NORMAL_RANGE = 2.05  # Spreads on each side of the mean, which hold as much of a wide point's field as the inner bins.
 DEVIATIONS = 4.0  # Of sampling noise, which a site's score leaves out.
-TRIMMED = 0.02  # Of a site's values at each end, so that a spike is not taken for the field that is off.
-MEAN_POINTS = 4000  # These give a mean to a sixtieth of the field's spread.
 LEADING_FIELDS = 3
-
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 class Yardstick(Protocol):
     work: int  # For each point.
 
-    def looks(self, points: Rows, labelled: bool) -> list[Look]: ...
+    def looks(self, sites: Stack) -> list[Look]: ...
 
 
 class Ranges:
@@ -66,7 +60,7 @@ class Ranges:
         gaps /= self._bar
         return gaps.clip(0, math.sqrt(limits.MAX_LENGTH) / 2)
 
-    def levels(self, medians: Rows) -> Iterator[Level]:
+    def levels(self, medians: Floats) -> Iterator[Level]:
         """Those of a baseline's sites, with these medians, that a small change would make unusual."""
         for above, far in ((True, medians > self._high + self._bar / 2), (False, medians < self._low - self._bar / 2)):
             for field in np.flatnonzero(far.any(axis=0)).tolist():
@@ -88,36 +82,40 @@ class AgainstBaseline:
         self._outer, self._width = outer * (sites.stretch if sites else 1), outer - inner
         self._ranges = Ranges(layout, sites.levels if sites else ())
 
-    def looks(self, points: Rows, labelled: bool) -> list[Look]:
-        features, count = self._features, points.shape[1]
-        cells, distances = features.locate(points.reshape(-1, points.shape[2]))
-        cells, distances = cells.reshape(-1, count), distances.reshape(-1, count)
-        novel_beyond = self._outer + SHORT_SPELL_WIDTHS / math.sqrt(count) * self._width
+    def looks(self, sites: Stack) -> list[Look]:
+        features, count, summary = self._features, sites.size, sites.summary()
+        cells, distances = sites.located(features.locate)
+        novel_beyond = self._outer + FEW_POINTS_WIDTHS / math.sqrt(count) * self._width
         shares, is_novel = shares_of(cells, features.cells), distances > novel_beyond[cells // RINGS]
-        novelty, values = self._novelty(is_novel.mean(axis=1), count), trimmed(points)
-        quarter = values.shape[1] // 4
-        beyond = self._ranges.beyond(values[:, quarter], values[:, -1 - quarter])
+        novelty, beyond = self._novelty(is_novel.mean(axis=1), count), self._ranges.beyond(summary.lower, summary.upper)
         level = beyond.max(axis=1)
-        scores = np.maximum(np.maximum(novelty, level) ** 2, self._mix_scores(shares, count, labelled))
+        scores = np.maximum(np.maximum(novelty, level) ** 2, self._mix_scores(shares, count, sites.labelled))
 
-        offsets = values.mean(axis=1) - features.means
-        causes = offsets.copy()
-        if (novel := novelty > 0).any():
-            # The cause is what parts the novel points from their centroids, and not a room's usual light.
-            residuals = evenly(points)[novel].clip(values[novel, :1], values[novel, -1:])
-            residuals -= self._centers[evenly(cells)[novel] // RINGS]
-            causes[novel] = np.einsum("sp,spf->sf", evenly(is_novel)[novel], residuals)
+        causes = offsets = summary.means - features.means
+        if novelty.any():
+            # The cause is then what parts the novel points from their centroids, and not a room's usual light.
+            causes = np.where(novelty[:, None] > 0, self._residuals(sites, summary, cells, is_novel), offsets)
         causes = np.where(level[:, None] >= 1, beyond, causes / features.spreads)
-        rings = shares.reshape(len(points), -1, RINGS)
+        rings = shares.reshape(len(shares), -1, RINGS)
         fields, by_id = _furthest(self._names, offsets, causes), _by_id(features.ids, rings.sum(axis=2))
         columns = scores.tolist(), rings[:, :, -1].sum(axis=1).tolist(), fields, by_id
         return [Look(count, *each) for each in zip(*columns, strict=True)]
+
+    def _residuals(self, sites: Stack, summary: Summary, cells: Indices, chosen: NDArray[np.bool_]) -> Floats:
+        """For each site, the sum of the chosen points' offsets from their centroids."""
+        sums, clusters = np.empty_like(summary.means), cells[:, sites.sample] // RINGS
+        for fields, values in sites.by_fields():
+            trimmed = values.clip(summary.least[:, None, fields], summary.most[:, None, fields])
+            sums[:, fields] = np.einsum(
+                "sp,spf->sf", chosen[:, sites.sample], trimmed - self._centers[clusters, fields]
+            )
+        return sums
 
     def _novelty(self, novel: Floats, count: int) -> Floats:
         """It is 0 for a share of novel points that chance explains, and 1 at the bar."""
         usual = float(self._expected[RINGS - 1 :: RINGS].sum())
         by_chance = usual + DEVIATIONS * math.sqrt(usual * max(1 - usual, 0) / count)
-        bar = min(NOVEL_BAR + SHORT_SPELL / math.sqrt(count), HIGHEST_NOVEL_BAR)
+        bar = min(NOVEL_BAR + FEW_POINTS_MARGIN / math.sqrt(count), HIGHEST_NOVEL_BAR)
         novelty: Floats = (novel - by_chance).clip(min=0) / max(bar - by_chance, 0.1)
         return novelty
 
@@ -140,10 +138,10 @@ class Moments(NamedTuple):
     variances: Floats
 
     @classmethod
-    def of(cls, points: Rows) -> "Moments":
+    def of(cls, sites: Stack) -> "Moments":
         """Of all these sites together."""
-        values, sites = trimmed(points), len(points)
-        return cls.pooled(np.full(sites, points.shape[1]), values.mean(axis=1), values.var(axis=1))
+        summary = sites.summary()
+        return cls.pooled(np.full(len(sites.rows), sites.size), summary.means, summary.variances)
 
     @classmethod
     def pooled(cls, points: Indices, means: Floats, variances: Floats) -> "Moments":
@@ -159,14 +157,14 @@ class AgainstOthers:
         self._centroids = Centroids(model.centers, scale=model.scale) if model else None
         self.work = (len(names) + 4) * (48 + (len(model.ids) if model else 0))
 
-    def looks(self, points: Rows, labelled: bool) -> list[Look]:
-        values, (_, count, dim), everyone, model = trimmed(points), points.shape, self._everyone, self._model
-        means, others = values.mean(axis=1), everyone.points - count
+    def looks(self, sites: Stack) -> list[Look]:
+        summary, count, everyone, model = sites.summary(), sites.size, self._everyone, self._model
+        means, others, dim = summary.means, everyone.points - count, len(self._names)
         # Points may have come since everyone's moments were taken, so a sliver of others is taken for none.
         ratio = count / others if others > count / 100 else -1
         offsets = (means - everyone.means) * (1 + ratio)
         # The others' variance is everyone's, less this site's own and that which lies between the two.
-        own_part = values.var(axis=1) + (means - everyone.means) * offsets
+        own_part = summary.variances + (means - everyone.means) * offsets
         variances = (1 + ratio) * everyone.variances - ratio * own_part
         deviations = offsets / np.sqrt(
             np.maximum(variances, everyone.variances / 100).clip(1e-60 + (1e-9 * means) ** 2)
@@ -175,9 +173,9 @@ class AgainstOthers:
         fields = _furthest(self._names, offsets, deviations)
         if model is None or self._centroids is None:
             return [Look(count, score, None, furthest) for score, furthest in zip(scores, fields, strict=True)]
-        nearest, distances = self._centroids.nearest(points.reshape(-1, dim))
-        novel = (distances.reshape(-1, count) > (model.reach or np.inf)).mean(axis=1).tolist()
-        shares = _by_id(model.ids, shares_of(nearest.reshape(-1, count), len(model.ids)))
+        nearest, distances = sites.located(self._centroids.nearest)
+        novel = (distances > (model.reach or np.inf)).mean(axis=1).tolist()
+        shares = _by_id(model.ids, shares_of(nearest, len(model.ids)))
         return [Look(count, *each) for each in zip(scores, novel, fields, shares, strict=True)]
 
 
@@ -193,19 +191,6 @@ def mix(shares: Floats, expected: Floats, points: float) -> tuple[Floats, float]
     weights = expected / (expected + MIX_SHARE)
     excess = ((shares - expected) ** 2 / (expected + MIX_SHARE)).sum(axis=1) - weights.sum() / points
     return excess.clip(min=0), 2 * DEVIATIONS * math.sqrt(2 * weights @ weights) / points
-
-
-def evenly(sites: NDArray[Scalar]) -> NDArray[Scalar]:
-    """An even sample of each site's points, if they are many."""
-    count = sites.shape[1]
-    return sites if count <= MEAN_POINTS else sites[:, np.linspace(0, count - 1, MEAN_POINTS).astype(int)]
-
-
-def trimmed(points: Rows) -> Floats:
-    """Each field's values in order, with the most extreme drawn in."""
-    values = np.sort(evenly(points), axis=1).astype(float, copy=False)
-    cut = int(TRIMMED * values.shape[1])
-    return values.clip(values[:, cut, None], values[:, -1 - cut, None], values)
 
 
 def _furthest(names: Sequence[str], offsets: Floats, deviations: Floats) -> list[tuple[tuple[str, float], ...]]:

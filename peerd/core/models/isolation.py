@@ -13,14 +13,18 @@ class Isolation:
         self._began: tuple[float, int] | None = None  # The time, and the window's end, when the peer was cut off.
         self.shared = False  # The model is the fleet's, and not one that this peer made by itself.
 
+    def note(self) -> None:
+        """Call it when the tree or `shared` has changed."""
+        cut_off = self.shared and self._local.tree.attendance.lack == "isolated"
+        self._began = (self._began or (self._local.context.now, self._local.window.end)) if cut_off else None
+
+    @property
     def keeps(self) -> bool:
         """Whether to keep the model. That lasts for `KEEP_SECONDS`, and until the window has turned over."""
-        context, window = self._local.context, self._local.window
-        if not self.shared or self._local.tree.attendance.lack != "isolated":
-            self._began = None
+        if self._began is None:
             return False
-        self._began = time, end = self._began or (context.now, window.end)
-        return context.now < time + KEEP_SECONDS or window.start < end
+        time, end = self._began
+        return self._local.context.now < time + KEEP_SECONDS or self._local.window.start < end
 
     @property
     def due(self) -> float:

@@ -43,7 +43,7 @@ class MeanMonitor(ModelMonitor):
                 tuple(divisors_of(each, settings.dim).tolist()) for each in (as_scale(settings.scale), model.scale)
             )
             yield from hints.overruled("scale", ours, roots)
-        if model and self._isolation.keeps():
+        if model and self._isolation.keeps:
             yield hints.keeping(self._context.wall - model.built_at)
 
     def scaling(self, previous: Model | None) -> Scaling:

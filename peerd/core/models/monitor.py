@@ -4,6 +4,7 @@ A model comes from the parent or, at the root, from `root.Root`.
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -133,7 +134,7 @@ class ModelMonitor(Monitor):
             self._use(None, None)
         if self._position.parent or not self._on:
             self._root.stand_down()
-        self._isolation.keeps()  # It notes when the peer is cut off, and when that ends.
+        self._isolation.note()
 
     # Passing models on
 
@@ -173,6 +174,7 @@ class ModelMonitor(Monitor):
         self._sums_waves.clear()
         self._pleas.make(None)
         self._isolation.shared, self._recount, previous = shared, None, self.model
+        self._isolation.note()
         self._begin(message, wave)
         self._watch_anew(previous, wave)
 
@@ -308,7 +310,7 @@ class ModelMonitor(Monitor):
         return math.inf
 
     def _held(self) -> Held:
-        return Held(self.parameters, self.base, self.model, self._based_at, self.rule, self._isolation.keeps())
+        return Held(self.parameters, self.base, self.model, self._based_at, self.rule, self._isolation.keeps)
 
     def _state(self) -> State:
         if self.model is None:
@@ -330,20 +332,20 @@ class ModelMonitor(Monitor):
             Scaling(scale.present, scale.measured) if self.parameters.standardize else Scaling(self._configured_scale)
         )
 
-    def reviews(self, model: Model | None) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def reviews(self, model: Model | None) -> bool: ...
 
+    @abstractmethod
     def prepare(
         self, plan: Plan, cause: Cause, previous: Model | None, searched: Profile | None
-    ) -> Procedure[tuple[Plan, Reason | None]]:
-        raise NotImplementedError
+    ) -> Procedure[tuple[Plan, Reason | None]]: ...
 
-    def _new_watchdog(self) -> Watchdog[Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def _new_watchdog(self) -> Watchdog[Any]: ...
 
     def _watches(self) -> bool:
         return self.reviews(self.model)
 
+    @abstractmethod
     def _watch_anew(self, previous: Model | None, wave: SumsWave | None) -> None:
         """Called when a model that waves built has replaced `previous`."""
-        raise NotImplementedError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peerd.model import Model, Parameters
+from peerd.model import LEAST_EPSILON, ROUNDING_MARGIN, Model, Parameters
 from peerd.numerics import Floats
 from peerd.numerics.assign import COST, COUNT, DISTANCE, Centroids
 from peerd.numerics.kmeans import Problem
@@ -53,8 +53,8 @@ def descend(
 
 def least_reach(centers: Floats, radius: float, parameters: Parameters) -> float:
     """It is never within a fixed ε, nor within the rounding error of the centres."""
-    rounding = 16 * float(np.spacing(np.abs(centers).max())) * math.sqrt(centers.shape[1])
-    return max(REACH_RADII * radius, 2 * (parameters.epsilon or 0), rounding, 1e-90)
+    rounding = ROUNDING_MARGIN * float(np.spacing(np.abs(centers).max())) * math.sqrt(centers.shape[1])
+    return max(REACH_RADII * radius, 2 * (parameters.epsilon or 0), rounding, LEAST_EPSILON)
 
 
 def _budget(cells: Cells, parameters: Parameters) -> float:

@@ -6,6 +6,7 @@ from peerd.core import inputs
 from peerd.core.drift import making
 from peerd.core.drift.questions import DRIFT, MomentsQuestion, OrderQuestion, RefreshQuestion, SitesQuestion
 from peerd.core.drift.score import LEAST_POINTS, Scorer
+from peerd.core.drift.stacks import Stack
 from peerd.core.drift.view import DriftChanged, SiteChanged, site_status
 from peerd.core.drift.zone import Reading
 from peerd.model import Parameters
@@ -24,6 +25,12 @@ def reading(baseline, points, limit=None):
     scorer = Scorer(baseline)
     vector = scorer.of(scorer.features.total(points)[0])
     return Reading(scorer, vector[:-1] / max(len(points), 1), len(points), limit)
+
+
+def stack(sites, labelled=True):
+    """Of points with the axes site, point and field."""
+    count, size, dim = sites.shape
+    return Stack(sites.reshape(-1, dim), np.arange(count * size).reshape(count, size), labelled)
 
 
 def wrong_flag(views, points):

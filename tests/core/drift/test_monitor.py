@@ -182,3 +182,17 @@ def test_a_hint_tells_of_a_baseline_that_is_too_short_for_data_that_varies(trend
     net.fill(lambda _, count: net.rng.normal(size=(count, 2)))
     net.order(baseline_of([net.rng.normal(np.linspace(0, trend, known)[:, None], size=(known, 2))]))
     assert any("baseline" in hint for hint in net.views()[0].hints) == hinted
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_while_the_tree_mends_a_flag_has_a_score(asked):
+    net = Watched(3, parents=[0, 0], k=0, window=90, expect_peers=3)
+    net.fill(lambda _, count: usual(net.rng, count) + 9)
+    net.order(baseline())
+    net.run(5)
+    net.kill(net.hosts[2])
+    net.run(1.5)
+    if asked:
+        net.measure()
+    status = net.views()[0].drift.status()
+    assert (status["drifting"], status["score"] is None) == ((None, True) if asked else (True, False))

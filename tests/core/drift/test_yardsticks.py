@@ -3,13 +3,13 @@ import pytest
 
 from peerd.core.drift.score import Scorer
 from peerd.core.drift.yardsticks import AgainstBaseline
-from tests.core.drift.support import baseline_of
+from tests.core.drift.support import baseline_of, stack
 
 
 def judge(sites, **parameters):
     baseline = baseline_of(list(sites), labelled=True, **parameters)
     yardstick = AgainstBaseline(Scorer(baseline))
-    return lambda points: yardstick.looks(points, labelled=True)
+    return lambda points: yardstick.looks(stack(points))
 
 
 def scores(looks):

@@ -3,6 +3,8 @@
 import { $, fill, html } from "./dom.js";
 import { clock, count, duration, number, percent, plural } from "./format.js";
 
+const NAMED_FIELDS_UP_TO = 64;
+const APART = 4;
 const NAMED = 3;
 const GONE_MS = 3_600_000; // A peer that left longer ago was probably meant to.
 const SHARE_STEP = 0.01;
@@ -25,13 +27,15 @@ function ofDrift({ drift }) {
   const measured = `${figures}, measured ${duration(age)} ago against ${against}.`;
   if (!drifting) return { tone: "good", title: `Steady since ${clock(since)}`, detail: measured, calm: true };
 
-  const fields = drift.fields.filter((field, at) => !at || field.score > limit).slice(0, NAMED);
+  // Among a vector's many fields some always lead, so only those that stand apart from the others are named.
+  const bar = drift.fields.length > NAMED_FIELDS_UP_TO ? Math.max(limit, APART * drift.fields[NAMED].score) : limit;
+  const fields = drift.fields.filter((field) => field.score > bar).slice(0, NAMED);
   const clusters = drift.clusters
     .filter(({ share, baseline_share: before }) => Math.abs(share - before) >= SHARE_STEP)
     .slice(0, NAMED)
     .map(({ id, share, baseline_share: before }) => `cluster ${id} from ${percent(before)} to ${percent(share)}`);
   const detail = [
-    `Changed most: ${fields.map(({ name }) => name).join(", ")}.`,
+    fields.length && `Changed most: ${fields.map(({ name }) => name).join(", ")}.`,
     clusters.length && `Shares: ${clusters.join(", ")}.`,
     drift.novel_share >= 2 * SHARE_STEP && `${percent(drift.novel_share)} of the points are novel.`,
     measured,
