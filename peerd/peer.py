@@ -29,7 +29,7 @@ from peerd.points.checks import check
 from peerd.points.formats import arrays
 from peerd.points.intake import Intake
 from peerd.points.receipts import Count, Receipt
-from peerd.runtime import drift, sockets, status
+from peerd.runtime import allocator, drift, sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.drift import Cluster
 from peerd.runtime.driver import STOPPED, Driver
@@ -230,17 +230,22 @@ class Peer:
             await service.past.save()  # From now on, a crash may lose ids that were given out.
             await _restore(service)
             async with AsyncExitStack() as doors:
-                await self._open_doors(service, token, certificate, doors)
+                ingest = await self._open_doors(service, token, certificate, doors)
                 self._running = service
                 parts.callback(setattr, self, "_running", None)
-                await self._run(service, listener, doors, started)
+                await self._run(service, listener, ingest, doors, started)
             await service.past.save(final=True)
             if service.checkpoints:
                 await service.checkpoints.save_last(service.driver.node)
         log.info("stopped", extra={"details": {"type": "stopped"}})
 
     async def _run(
-        self, service: Service, listener: socket.socket | None, doors: AsyncExitStack, started: asyncio.Future[None]
+        self,
+        service: Service,
+        listener: socket.socket | None,
+        ingest: IngestServer | None,
+        doors: AsyncExitStack,
+        started: asyncio.Future[None],
     ) -> None:
         """Until `stop`. The doors close while the driver still runs, so that it takes what has already arrived."""
         driver = service.driver
@@ -248,6 +253,8 @@ class Peer:
             driving = tasks.create_task(driver.run(listener))
             watching = [tasks.create_task(notify(service, each, self.config.notify_after)) for each in service.outboxes]
             watching += [tasks.create_task(part.keep(driver)) for part in (service.history, service.past)]
+            if ingest:
+                watching.append(tasks.create_task(ingest.watch()))
             if service.checkpoints:
                 tasks.create_task(service.checkpoints.keep(driver.node, self.config.checkpoint_interval, self._stop))
             _announce(service)
@@ -295,8 +302,8 @@ class Peer:
 
     async def _open_doors(
         self, service: Service, token: str | None, certificate: Certificate | None, stack: AsyncExitStack
-    ) -> None:
-        config = self.config
+    ) -> IngestServer | None:
+        config, ingest = self.config, None
 
         def take(batch: Batch) -> Batch:
             return service.take(batch, id(asyncio.current_task()))  # Each connection has a task of its own.
@@ -318,6 +325,7 @@ class Peer:
             stack.push_async_callback(service.mqtt.close)
             own = identity(config.state_dir, (config.cluster, service.settings.name, _bare(service.addresses)))
             await service.mqtt.start(own, config.mqtt_password_file, config.mqtt_ca_file)
+        return ingest
 
     async def _listen(self, setting: str, stack: AsyncExitStack) -> socket.socket | None:
         if (address := getattr(self.config, setting)) is None:
@@ -388,6 +396,7 @@ def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> Non
         await peer.wait()
 
     sockets.allow_descriptors()
+    allocator.fix_thresholds()
     gc.freeze()  # The collector would pause the loop to go over the libraries' objects again and again.
     sys.setswitchinterval(SWITCH_SECONDS)
     with asyncio.Runner(loop_factory=_new_loop) as runner:

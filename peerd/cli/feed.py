@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from peerd.cli.access import ca_option, token_option
-from peerd.cli.feeder import PATIENCE_SECONDS, Feeder, Outbox
+from peerd.cli.feeder import PATIENCE_SECONDS, Backlog, Feeder
 from peerd.cli.files import FILE, file_options, read_rate
 from peerd.client import INGEST
 from peerd.client.failures import TlsError, UnreachableError
@@ -92,9 +92,9 @@ def command(
     gc.freeze()  # Searching the libraries for garbage at exit would add a tenth to a short run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     connect = partial(Sender, to, read_token(token_file) if token_file else None, trust=Trust(ca_file))
-    outbox = Outbox(_connect(connect, wait), connect, max(wait, PATIENCE_SECONDS))
+    backlog = Backlog(_connect(connect, wait), connect, max(wait, PATIENCE_SECONDS))
     try:
-        feeder, schema = Feeder(outbox), outbox.sender.schema
+        feeder, schema = Feeder(backlog), backlog.sender.schema
         if generate:
             rate = rate or (None if count else GENERATED_RATE)
             batches = _generated(Clusters(schema.dim, clusters, seed=seed, period=period), count, rate)
@@ -102,7 +102,7 @@ def command(
             batches = feeder.read(paths or (STDIN,), _match(reading, schema))
         feeder.run(_paced(batches, rate) if rate else batches)
     finally:
-        outbox.sender.close()
+        backlog.sender.close()
 
 
 def _listed(option: str, read: Callable[[str], Iterable[Any]], values: tuple[str, ...]) -> tuple[Any, ...]:

@@ -25,7 +25,7 @@ _RETRY_SECONDS = 0.2
 _CONFIRM_SECONDS = 0.2  # If the peer goes away, the fate of this much of a file is unknown.
 
 
-class Outbox:
+class Backlog:
     """The rows of a pipe, kept until a peer has confirmed them."""
 
     def __init__(self, sender: Sender, connect: Callable[[], Sender], patience: float) -> None:
@@ -98,7 +98,8 @@ class Outbox:
 
     def _reconnect(self) -> None:
         sender = self._connect()
-        if sender.schema != self.sender.schema:
+        # The peer applies `missing` and `bounds` itself, so a change in them leaves the kept rows as good as they were.
+        if replace(sender.schema, missing=(), bounds={}) != replace(self.sender.schema, missing=(), bounds={}):
             sender.close()
             raise PeerdError(f"the peer at {sender.address} is back with other fields, or reads them differently")
         self._earlier, self.sender, self._lost_at = [self.receipt()], sender, None
@@ -135,8 +136,8 @@ def _size(batch: Batch) -> int:
 
 
 class Feeder:
-    def __init__(self, outbox: Outbox) -> None:
-        self._outbox = outbox
+    def __init__(self, backlog: Backlog) -> None:
+        self._backlog = backlog
         self._file: PointFile | None = None
         self._piped = False  # Whether a pipe has been read.
         self._skipped: Counter[str] = Counter()
@@ -146,7 +147,7 @@ class Feeder:
         for path in paths:
             self._file = file = PointFile(path, reading)
             self._piped |= file.source.size is None
-            names = _peers_names(file.schema, self._outbox.sender.schema)
+            names = _peers_names(file.schema, self._backlog.sender.schema)
             for batch in file.records():
                 yield _as_skipped(batch, names)
                 if file.source.paused:
@@ -155,52 +156,52 @@ class Feeder:
 
     def run(self, batches: Iterable[Batch]) -> None:
         """Send them all. However that ends, say how far it got."""
-        outbox = self._outbox
+        backlog = self._backlog
         try:
             self._send(batches)
         except KeyboardInterrupt:
             with suppress(LostError):
-                outbox.sender.finish()
+                backlog.sender.finish()
             if self._file and not self._piped:  # A pipe or a generator has no other end.
                 raise PeerdError(f"interrupted. {self._reached()}") from None
         except PeerdError as error:
             with suppress(PeerdError):
-                outbox.sender.confirm()
+                backlog.sender.confirm()
             if not self._sent:
                 self._file = None  # The error has the reasons.
                 raise
             raise PeerdError(f"{error}\n{self._reached()}") from error
         finally:
-            outbox.give_up()
+            backlog.give_up()
             self._leave_file()
-            receipt = outbox.receipt()
+            receipt = backlog.receipt()
             skipped = {"skipped": self._skipped.total(), "skipped_by_reason": dict(self._skipped.most_common(10))}
-            losses = {"sent_twice": outbox.sent_twice, "lost": outbox.lost} if self._piped else {}
+            losses = {"sent_twice": backlog.sent_twice, "lost": backlog.lost} if self._piped else {}
             click.echo(json.dumps({**receipt, **skipped, **losses}))
-        if outbox.lost:
-            raise PeerdError(f"{outbox.lost:,} rows were lost while the peer was away. {self._reached()}")
+        if backlog.lost:
+            raise PeerdError(f"{backlog.lost:,} rows were lost while the peer was away. {self._reached()}")
         if not receipt["accepted"] and not receipt.get("held"):
             reasons = [error["reason"] for error in receipt["errors"]] or ["nothing was sent"]
             raise PeerdError(f"the peer accepted no row: {listing(reasons[:1], chars=200)}")
 
     def _send(self, batches: Iterable[Batch]) -> None:
-        outbox, confirmed = self._outbox, 0.0
+        backlog, confirmed = self._backlog, 0.0
         for batch in batches:
             self._sent += _rows(batch)
             if self._piped:
-                outbox.put(batch)
+                backlog.put(batch)
             else:
-                outbox.sender.write(batch)
+                backlog.sender.write(batch)
             if time.monotonic() > confirmed + _CONFIRM_SECONDS:
-                accepted = (outbox.receipt() if self._piped else outbox.sender.confirm())["accepted"]
+                accepted = (backlog.receipt() if self._piped else backlog.sender.confirm())["accepted"]
                 confirmed = time.monotonic()
                 source = self._file.source if self._file else None
                 share = f", {source.position / source.size:.0%} of this file" if source and source.size else ""
                 _progress(f"{accepted:,} rows accepted{share}")
         if self._piped:
-            outbox.wait(time.monotonic())
+            backlog.wait(time.monotonic())
         else:
-            outbox.sender.confirm()
+            backlog.sender.confirm()
 
     def _warn_early(self, file: PointFile) -> None:
         """A pipe may never end, so each new reason to skip rows is told while it runs."""
@@ -210,7 +211,7 @@ class Feeder:
             warn(file)
 
     def _reached(self) -> str:
-        receipt = self._outbox.receipt()
+        receipt = self._backlog.receipt()
         confirmed = receipt["accepted"] + receipt["rejected"] + receipt.get("held", 0)
         place = f" The last were from {self._file.name}." if self._file and self._file.rows else ""
         return f"The peer confirmed {confirmed:,} of the {self._sent:,} rows sent.{place}"

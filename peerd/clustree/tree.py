@@ -40,7 +40,6 @@ from peerd.clustree.units import converted
 from peerd.errors import ConfigError
 from peerd.limits import MAX_DIM, MAX_MODEL_VALUES, MAX_VALUE, MAX_WINDOW_VALUES
 from peerd.numerics import Floats
-from peerd.numerics.scales import scaled
 
 FADED = 2.0**-30  # A micro-cluster this light is forgotten: a lone point after 30 half-lives.
 LANDMARK_LIFE = 64  # Half-lives between landmarks. The product of two scaled weights stays far from overflow.
@@ -134,8 +133,8 @@ class ClusTree:
         """
         points, effort = check_points(points, self.dim), Effort(effort)
         units = self._scale
-        if (in_units := scaled(points, units)) is not points:
-            points = check_points(in_units, self.dim)
+        if (units != 1).any():
+            points = check_points(points / units, self.dim)
         weights = None if weights is None else check_weights(weights, len(points))
         check_range("age", age, 0, MAX_VALUE)
         moment = (self._clock() if time is None else float(time)) - age

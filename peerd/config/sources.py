@@ -28,6 +28,8 @@ def from_file(path: Path) -> dict[str, Any]:
 
 def _anchored(name: str, value: Any, directory: Path) -> Any:
     """The value, with any path in it taken from the directory."""
+    if name == "notify" and isinstance(value, list):  # Each of its items may be a file.
+        return [_anchored(name, each, directory) for each in value]
     metavar = Options.model_fields[name].title or ""
     if metavar in ("FILE", "DIR"):
         prefix = ""

@@ -73,7 +73,12 @@ class IngestServer:
         else:
             self._listener = await listen(Address.parse(address), "ingest", movable=movable)
             self.address = f"{TLS if self._certificate else ''}{bound(self._listener)}"
-        self._own(asyncio.create_task(self._accept(self._listener)))
+        self._accepting = asyncio.create_task(self._accept(self._listener))
+        self._own(self._accepting)
+
+    async def watch(self) -> None:
+        """Raises a fault that has stopped the server from accepting, so that no peer runs on with this door shut."""
+        await asyncio.shield(self._accepting)
 
     async def close(self) -> None:
         if self._listener is None or self._closing:
@@ -119,7 +124,7 @@ class IngestServer:
                 crowded = self._connections > limits.MAX_INGEST_CONNECTIONS
                 if not await (self._refuse if crowded else self._read)(channel, stream):
                     return
-                async with asyncio.timeout(_LINGER_SECONDS if stream.failure else None):
+                async with asyncio.timeout(_LINGER_SECONDS if stream.failure else limits.UNREAD_SECONDS):
                     await channel.write(stream.encoded_receipt())
                     await channel.shut()
                     while stream.failure and await self._readable(connection) and connection.recv(_DISCARD_BYTES):

@@ -7,13 +7,13 @@ from contextlib import AsyncExitStack
 import msgpack
 import pytest
 
-from peerd import limits
+from peerd import Config, Peer, limits
 from peerd.errors import PeerdError
 from peerd.points.checks import check
 from peerd.points.schema import Schema
 from peerd.runtime.budget import Budget
 from peerd.runtime.ingest.server import IngestServer
-from tests.peers import until
+from tests.peers import FREE_PORTS, until
 
 
 class Ingest:
@@ -169,3 +169,10 @@ async def test_closing_takes_what_has_arrived_and_waits_for_no_one(serve):
     writer.write(b"3,4\n5,")
     await ingest.server.close()
     assert (ingest.points, await reader.read(), ingest.server.connections) == ([[1, 2], [3, 4]], b"", 0)
+
+
+async def test_a_peer_whose_door_has_failed_stops(monkeypatch):
+    monkeypatch.setattr(IngestServer, "_readable", None)
+    with pytest.raises(PeerdError, match="a fault in peerd stopped the peer"):
+        async with Peer(Config(dim=1, **FREE_PORTS)) as peer:
+            await peer.wait()
