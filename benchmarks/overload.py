@@ -2,7 +2,8 @@
 
 Each mix gets a new peer with a child and a baseline. Meanwhile an ordinary client asks for the status and a prediction.
 A busy machine adds to time on the clock, so the table also has the most processor time that the peer spent during one
-`/healthz`. With `--largest`, the largest allowed `/predict` is sent while the others are still connected.
+`/healthz`. With `--largest`, the largest allowed `/predict` comes first and its answer stays unread, and at the end it is
+sent again while the others are still connected.
 """
 
 import argparse
@@ -37,7 +38,7 @@ CROWD = limits.MAX_HTTP_CONNECTIONS - 12
 READS = "/status /centroids /drift /sites?top=1000 /examples?n=1000 /baseline /history /metrics /tree /dashboard/state"
 READS = [*READS.split(), "/dashboard/scores", "/events?after=0", "/microclusters", "/clusters", "/"]
 GZIP = "Content-Encoding: gzip\r\n"
-ON_ASYNCIO = "import asyncio, uvloop; uvloop.run = asyncio.run; import runpy; runpy.run_module('peerd.cli')"
+ON_ASYNCIO = "import runpy, sys; sys.modules['uvloop'] = None; runpy.run_module('peerd.cli', run_name='__main__')"
 
 
 def get(path):
@@ -136,11 +137,16 @@ def trusting(certificate):
     return certificate and ssl.create_default_context(cafile=certificate)
 
 
-def call(address, tls, path, body=None):
-    """(status code, body). The code is 0 if the connection failed."""
+def connect(address, tls):
+    address = address.removeprefix("https://")
     web = http.client.HTTPSConnection(address, context=tls) if tls else http.client.HTTPConnection(address)
     web.timeout = 90
-    with closing(web), suppress(OSError, http.client.HTTPException):
+    return closing(web)
+
+
+def call(address, tls, path, body=None):
+    """(status code, body). The code is 0 if the connection failed."""
+    with connect(address, tls) as web, suppress(OSError, http.client.HTTPException):
         web.request("GET" if body is None else "POST", path, body)
         response = web.getresponse()
         return response.status, response.read()
@@ -172,7 +178,7 @@ def ordinary(address, certificate, dim, seconds, largest):
 
 async def hog(address, tls, data):
     with suppress(OSError):
-        _, writer = await asyncio.open_connection(*address.split(":"), ssl=tls, limit=1024)
+        _, writer = await asyncio.open_connection(*address.rpartition("/")[2].split(":"), ssl=tls, limit=1024)
         try:
             writer.transport.pause_reading()
             for start in range(0, len(data), 1 << 16):
@@ -228,6 +234,10 @@ def measure(name, arguments, pool, stack):
         wait_for(lambda: call(peer.http, tls, "/clusters")[0] == 200, 200)
     clients, before = make(dim), megabytes(peer, "VmRSS")
     Path(f"/proc/{peer.process.pid}/clear_refs").write_text("5")  # The peak starts afresh.
+    if arguments.largest:
+        first = stack.enter_context(connect(peer.http, tls))
+        first.request("POST", "/predict?model=baseline", most_predictions(dim))
+        assert stack.enter_context(first.getresponse()).status == 200
     others = (
         pool.submit(probe, peer.http, certificate, peer.process.pid, arguments.seconds),
         pool.submit(ordinary, peer.http, certificate, dim, arguments.seconds, arguments.largest),
@@ -241,7 +251,7 @@ def measure(name, arguments, pool, stack):
         bold(f"{slowest:.2f}", slowest > MOST_SECONDS),
         bold(f"{spent:.2f}", spent > MOST_SECONDS),
         bold(f"{codes[200]} of {codes.total()}, {waited:.1f} s", set(codes) != {200}),
-        bold(str(largest or ""), largest not in (None, 200)),
+        bold("" if largest is None else largest, largest not in (None, 200)),
         bold("lost" if peer.log("left") else "kept", bool(peer.log("left"))),
     )
     assert not errors, json.dumps(errors[0], indent=2)
@@ -251,7 +261,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mixes", nargs="*", help=f"some of: {', '.join(MIXES)}")
     parser.add_argument("--seconds", type=float, default=12, help="for each mix")
-    parser.add_argument("--largest", action="store_true", help="end with the largest allowed /predict")
+    parser.add_argument("--largest", action="store_true", help="begin and end with the largest allowed /predict")
     parser.add_argument("--tls", action="store_true")
     parser.add_argument("--asyncio", action="store_true", help="run the peer without uvloop")
     arguments = parser.parse_args()

@@ -17,13 +17,12 @@ from peerd.runtime import drift
 from peerd.runtime.budget import SWELLING, Claim
 from peerd.runtime.http.answers import Encoded, Refusal, sent
 from peerd.runtime.http.connections import Connection
-from peerd.runtime.http.turns import TURNS
+from peerd.runtime.http.turns import TURNS, is_quick
 from peerd.runtime.http.uploads import DamagedBodyError, Upload
 from peerd.runtime.predict import Predictor
 from peerd.runtime.service import KMEANS_OFF, SERVICE, Service
 
 HEAD_BYTES = 1 << 17  # Enough to judge the encoding and the layout.
-QUICK_BYTES = 1 << 12  # A body up to this long is read in the turn in which its request began.
 
 routes = web.RouteTableDef()
 
@@ -73,7 +72,7 @@ class Body:
         self._request, self._service, self._admit, self._claim = request, service, admit, claim
         self._text = kind.startswith("text/")
         self._length = request.content_length or 0
-        self._quick = 0 < self._length <= QUICK_BYTES and "Content-Encoding" not in request.headers
+        self._quick = is_quick(request)
         self._kept = 0  # Bytes, besides those of the upload and the stream.
         self.stream = Stream(schema, service.settings.window, admit, body=True, text=self._text)
         self.damaged = False
@@ -107,7 +106,7 @@ class Body:
 
     async def _next(self, kept: int = 0) -> bytes:
         if not self._quick:
-            await self._request.app[TURNS].take_again()
+            await self._request.app[TURNS].take_long()
         return await self._upload.read(kept + self._kept + self.stream.buffered)
 
     def _feed(self, data: bytes) -> Awaitable[None]:
@@ -118,7 +117,7 @@ class Body:
         for number, batch in enumerate(batches):
             await self._use(batch)
             if number:
-                await self._request.app[TURNS].take_again()
+                await self._request.app[TURNS].take_long()
 
     async def _open(self) -> DamagedBodyError | None:
         """A body of a set length is judged by its first line or a fixed head, so the cuts of TCP change nothing.

@@ -18,7 +18,7 @@ from peerd.runtime.http.answers import UNREAD, Refusal, answer
 from peerd.runtime.http.connections import Connection, Connections
 from peerd.runtime.http.dashboard.plot import Plotter
 from peerd.runtime.http.guard import OPEN_ROUTES, Guard
-from peerd.runtime.http.turns import TURNS, Turns
+from peerd.runtime.http.turns import TURNS, Turns, is_quick
 from peerd.runtime.service import SERVICE, Service
 from peerd.runtime.tls.certificate import Certificate
 from peerd.runtime.tls.transport import Secured
@@ -80,7 +80,7 @@ async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
     connection.begin(request)
     try:
         if request.path not in OPEN_ROUTES:
-            await app[TURNS].take()
+            await (app[TURNS].take() if is_quick(request) else app[TURNS].take_long())
         if app[GUARD].check(request):
             connection.let_in()
         return await handler(request)
