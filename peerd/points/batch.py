@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ from peerd import limits
 from peerd.numerics import Floats, Rows
 from peerd.numerics.sources import Report
 from peerd.points.schema import Schema
+
+_MOST_PIECES = 256  # In one batch. Each takes microseconds to read, and callers pause only between batches.
 
 
 class Fault(NamedTuple):
@@ -33,6 +35,29 @@ class Record(NamedTuple):
     values: Any  # A number for each field, or a Fault.
     label: str | None = None
     time: float = math.nan
+
+
+class Run(NamedTuple):
+    """Records that were read together. The rows of the `odd` ones mean nothing: each must still be read by itself."""
+
+    rows: Rows
+    labels: Sequence[str | None] | None = None
+    times: Floats | None = None
+    odd: Sequence[int] = ()  # Ascending places.
+
+    def part(self, start: int, stop: int) -> "Run":
+        times = None if self.times is None else self.times[start:stop]
+        return Run(self.rows[start:stop], self.labels and self.labels[start:stop], times)
+
+    def pieces(self, read: Callable[[int], Iterable[Record]]) -> Iterator["Record | Run"]:
+        """`read` gives the records at an odd place."""
+        start = 0
+        for place in (*self.odd, len(self.rows)):
+            if place > start:
+                yield self.part(start, place)
+            if place < len(self.rows):
+                yield from read(place)
+            start = place + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +88,9 @@ class Batch:
         return accepted
 
     def point_labels(self) -> Sequence[str | None] | None:
-        return self.labels and list(compress(self.labels, self.mask().tolist()))
+        if not self.labels or len(self.labels) == len(self.points):
+            return self.labels
+        return list(compress(self.labels, self.mask().tolist()))
 
     def reports(self) -> list[Report]:
         """Of the records that made no point."""
@@ -109,25 +136,43 @@ def no_points(dim: int, fault: Fault | None = None) -> Batch:
     return Batch(np.empty((0, dim)), {fault: [0]} if fault else {})
 
 
-def gather(schema: Schema, pieces: Sequence[Record | Rows]) -> Batch:
-    """One batch of records read one by one, among rows read in bulk. Only a `plain` schema has the latter."""
+def gather(schema: Schema, pieces: Iterable[Record | Run]) -> Batch:
+    """One batch of records that were read one by one, and of runs with no odd ones."""
     blocks: list[Rows] = []
+    labels: list[str | None] = []
+    times: list[tuple[int, Any]] = []  # From each place on.
     rejects: dict[Fault, list[int]] = {}
-    place = 0
     for kind, group in groupby(pieces, type):
-        run: list[Any] = list(group)
-        if kind is not Record:
-            blocks += run
-            place += sum(map(len, run))
+        some: list[Any] = list(group)
+        if kind is Run:
+            for rows, named, seconds, _ in some:
+                blocks.append(rows)
+                times += [] if seconds is None else [(len(labels), seconds)]
+                labels += named or [None] * len(rows)
             continue
-        for record in run:
-            if type(record.values) is Fault:
-                rejects.setdefault(record.values, []).append(place)
-            place += 1
-        if rows := [record.values for record in run if type(record.values) is not Fault]:
+        values, named, seconds = zip(*some, strict=True)
+        for place, fault in enumerate(values, len(labels)):
+            if type(fault) is Fault:
+                rejects.setdefault(fault, []).append(place)
+        if rows := [row for row in values if type(row) is not Fault]:
             blocks.append(np.array(rows))
+        times += [] if all(map(math.isnan, seconds)) else [(len(labels), seconds)]
+        labels += named
     points = blocks[0] if len(blocks) == 1 else np.concatenate(blocks or [np.empty((0, schema.dim))])
-    records = [piece for piece in pieces if isinstance(piece, Record)]
-    labels, times = [record.label for record in records], np.array([record.time for record in records])
-    timed = not np.isnan(times).all()
-    return Batch(points, rejects, labels if any(labels) else None, times if timed else None, bool(schema.hold))
+    timed = np.full(len(labels), math.nan) if times else None
+    for place, seconds in times:
+        timed[place : place + len(seconds)] = seconds  # type: ignore[index]
+    return Batch(points, rejects, labels if any(labels) else None, timed, bool(schema.hold))
+
+
+def batches(schema: Schema, pieces: Iterable[Record | Run]) -> Iterator[Batch]:
+    """Each takes a few milliseconds at most to read."""
+    some: list[Record | Run] = []
+    room = most = schema.batch_records
+    for piece in pieces:
+        some.append(piece)
+        if (room := room - (len(piece.rows) if type(piece) is Run else 1)) <= 0 or len(some) >= _MOST_PIECES:
+            yield gather(schema, some)
+            some, room = [], most
+    if some:
+        yield gather(schema, some)

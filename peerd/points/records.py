@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from peerd import limits
@@ -19,6 +20,10 @@ NO_FIELD = Fault("it has none of the peer's fields")
 LONGEST_LIST = 64  # Whose items have paths. A longer one is a vector, and nobody names its items.
 
 _SEVERAL = object()
+_FLOAT = frozenset({float})
+_REALS = frozenset({float, int, bool})
+_SCALARS = _REALS | {str, type(None)}
+_MOST_PLANS = 64  # Kinds of record in one stream.
 
 
 def wrong_length(found: int, expected: int) -> Fault:
@@ -29,12 +34,24 @@ def split_vector(cell: str) -> list[str]:
     return re.split(r"\s*[,;]\s*|\s+", cell.strip("[]{}() \t"))
 
 
+def _vector_in(cell: str) -> Sequence[object]:
+    try:
+        return msgspec.json.decode(cell, type=list[float]) or split_vector(cell)
+    except msgspec.DecodeError:
+        return split_vector(cell)
+
+
 class RecordReader:
     """For one sender or file, within which a field must keep its unit."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._units: dict[str, str] = {}
+        self.units: dict[str, str] = {}
+
+    def copy(self) -> "RecordReader":
+        twin = RecordReader(self.schema)
+        twin.units.update(self.units)
+        return twin
 
     def read(self, value: object, label: object = None, time: object = None) -> Record:
         """The `label` and `time` come from around the record, and hold unless it has its own."""
@@ -60,7 +77,7 @@ class RecordReader:
             return self.row(values, label, time, marks)
         vector = values[0]
         if isinstance(vector, str) and not is_marker(vector):  # As a cell of a table has it.
-            vector = split_vector(vector)
+            vector = _vector_in(vector)
         if not (isinstance(vector, list | tuple) or np.ndim(vector) == 1):
             problem = MISSING if vector is ABSENT or is_marker(vector) else "is not one list of numbers"
             return self.row(Fault(problem, name), label)
@@ -77,11 +94,14 @@ class RecordReader:
             seconds = math.nan if time is None else to_time(_only(time))
         except BadValueError as error:
             return Record(Fault(str(error), name), text)
-        floats = values.dtype.kind == "f" if isinstance(values, np.ndarray) else set(map(type, values)) == {float}
-        ready = isinstance(values, Fault) or (floats and not self.schema.hold)
-        return Record(values if ready else self._numbers(values, marks), text, seconds)
+        if isinstance(values, Fault):
+            return Record(values, text, seconds)
+        floats = values.dtype.kind == "f" if isinstance(values, np.ndarray) else _FLOAT.issuperset(map(type, values))
+        return Record(values if floats and not self.schema.hold else self._numbers(values, marks), text, seconds)
 
     def _numbers(self, values: Sequence[Any], marks: str) -> list[float] | Fault:
+        if marks[0] == "." and (plain := _plain(values)):
+            return plain
         numbers, faults = [], []
         for name, value in zip(self.schema.fields, values, strict=False):
             try:
@@ -89,8 +109,8 @@ class RecordReader:
                     numbers.append(math.nan)
                     continue
                 found, unit = to_number(value if type(value) is str else _reading(value), marks)
-                if unit and unit != self._units.setdefault(name, unit):
-                    raise BadValueError(f"changes its unit from {self._units[name]} to {unit}")
+                if unit and unit != self.units.setdefault(name, unit):
+                    raise BadValueError(f"changes its unit from {self.units[name]} to {unit}")
                 numbers.append(found)
             except BadValueError as error:
                 if not self.schema.hold:
@@ -99,8 +119,72 @@ class RecordReader:
         return Fault(*faults[0], tuple(name for _, name in faults)) if faults else numbers
 
 
+def _plain(values: Sequence[Any]) -> list[float] | None:
+    """The numbers, if none needs a closer look."""
+    kinds = set(map(type, values))
+    if not (kinds <= _REALS or (kinds == {str} and "_" not in "".join(values))):
+        return None
+    try:
+        numbers = list(map(float, values))
+    except (ValueError, OverflowError):
+        return None
+    return None if math.isnan(sum(numbers)) else numbers
+
+
 def find(names: Names, record: dict[Any, Any]) -> dict[int, Any]:
-    """By the index of each wanted name, its value: under a key at the top, a path, or a path's end."""
+    """By the index of each wanted name, its value: under a key at the top, a path, or a path's end.
+
+    Only the keys decide, so records that have the same keys share one search.
+    """
+    keys: list[object] = []
+    values: list[Any] = []
+    _flatten(record, keys, values, 0)
+    if (plan := names.plans.get(shape := tuple(keys))) is None:
+        if len(names.plans) >= _MOST_PLANS:
+            names.plans.clear()
+        plan = names.plans[shape] = _plan(names, shape)
+    values.append(_SEVERAL)  # At the position TWICE.
+    return {index: values[position] for index, position in plan.items()}
+
+
+class _Opens(NamedTuple):
+    """Among the keys, this says that those which follow are inside the value at a position."""
+
+    position: int
+    kind: type
+
+
+def _flatten(value: Any, keys: list[object], values: list[Any], depth: int) -> None:
+    own, items = (value, value.values()) if isinstance(value, dict) else (range(len(value)), value)
+    start = len(values)
+    keys += own
+    values += items
+    if depth < limits.MAX_NESTING and not _SCALARS.issuperset(map(type, items)):
+        for position, inner in enumerate(items, start):
+            if isinstance(inner, dict) or (isinstance(inner, list) and len(inner) <= LONGEST_LIST):
+                keys.append(_Opens(position, dict if isinstance(inner, dict) else list))
+                _flatten(inner, keys, values, depth + 1)
+
+
+def _plan(names: Names, keys: Sequence[object]) -> dict[int, int]:
+    """The position of each wanted name's value, as found in a record whose values are their own positions."""
+    record: Any = {}
+    homes: list[tuple[Any, object]] = []
+    inside, opened = record, {id(_SEVERAL): TWICE}
+    for key in keys:
+        if type(key) is _Opens:
+            outside, name = homes[key.position]
+            inside = outside[name] = key.kind()
+            opened[id(inside)] = key.position
+        else:
+            if type(inside) is list:
+                inside.append(None)
+            inside[key] = len(homes)
+            homes.append((inside, key))
+    return {index: at if type(at) is int else opened[id(at)] for index, at in _search(names, record).items()}
+
+
+def _search(names: Names, record: dict[Any, Any]) -> dict[int, Any]:
     found: dict[int, Any] = {}
     for keys, values in _places(record, names.path_lengths):
         for index, position in names.recall(keys).items():

@@ -70,6 +70,7 @@ class Names:
         for name, index in self.exact.items():
             self.folded.setdefault(fold(name), []).append(index)
         self.path_lengths = sorted({name.count(".") + 1 for name in self.exact} - {1}, reverse=True)
+        self.plans: dict[tuple[object, ...], dict[int, int]] = {}  # For `records.find`, by the keys at every depth.
         self.recall = lru_cache(32)(self.find)  # One sender's records have the same keys again and again.
 
     def find(self, names: Iterable[str]) -> dict[int, int]:

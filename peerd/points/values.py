@@ -20,7 +20,7 @@ _MARKERS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019 ])\d{3}(?:\1\d{3})*((?!\1)[.,]\d*)?")  # The mark; a fraction.
 _NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
-_WITH_UNIT = re.compile(r"\s*([-+−]?[\d.,]*\d)(\s?(?:[^\W\d_]|[%°℃℉*/]){1,6}[23]?)\s*")
+_WITH_UNIT = re.compile(r"\s*([-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?)(\s?(?:[^\W\d_]|[%°℃℉*/]){1,6}[23]?)\s*")
 # Programs turn 1200 W into 1.2 kW by themselves, but they leave these units as they are.
 _STEADY_UNITS = re.compile(r"\s?(%(RH)?|[°º*][CF]?|℃|℉|pp[mb]|hPa|dB[mA]?|lu?x|[µμu]g/m[³3])|\s[CF]")
 # As Unix milliseconds, 20130301100000 would lie in the future, and so count as now.
@@ -112,6 +112,11 @@ def to_time(value: object) -> float:
     {1772359200.0}
     """
     try:
+        if type(value) is str and value[4:5] == "-":
+            try:
+                return datetime.fromisoformat(value).timestamp()
+            except ValueError:
+                pass
         if is_marker(value):
             return math.nan
         text = _DIGITS_ALONE.sub(r"\1T\2", str(value).strip())
@@ -129,6 +134,8 @@ def to_label(value: object) -> str | None:
     >>> [to_label(value) for value in (" 007", 7, 7.0, "NA", "", math.nan)]
     ['007', '7', '7', 'NA', None, None]
     """
+    if type(value) is str and value.isascii() and len(value) <= limits.MAX_LABEL_CHARS:
+        return value.strip() or None
     if not isinstance(value, str) and is_marker(value):
         return None
     if isinstance(value, list | dict):

@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,9 @@ import numpy as np
 
 from peerd import limits
 from peerd.errors import InputError
-from peerd.points.batch import Batch, gather
+from peerd.numerics import Rows
+from peerd.points.batch import Batch, Record, gather
+from peerd.points.columns import run_of
 from peerd.points.records import ABSENT, NO_FIELD, RecordReader
 from peerd.points.schema import TWICE, Schema, are_unnamed, listing
 from peerd.points.values import is_marker
@@ -38,8 +42,7 @@ def read(schema: Schema, points: Any, labels: Any = None) -> Batch:
     if names := getattr(getattr(points, "dtype", None), "names", None):
         return from_columns(schema, names, [points[name] for name in names], labels)
     if isinstance(points, list | tuple) and points and isinstance(points[0], dict):
-        reader, given = RecordReader(schema), _labels(labels, len(points))
-        return gather(schema, [reader.read(record, label) for record, label in zip(points, given, strict=False)])
+        return gather(schema, map(RecordReader(schema).read, points, _each(labels, len(points)) or repeat(None)))
     return _from_rows(schema, _matrix(points, schema.fields), labels)
 
 
@@ -59,44 +62,64 @@ def from_columns(schema: Schema, names: Sequence[Any], columns: Any, labels: Any
     if len(lengths := {len(column) if _is_list(column) else -1 for column in values if column is not None}) > 1:
         raise InputError("the columns differ in length")
     length, reader = lengths.pop(), RecordReader(schema)
-    labels, times = _labels(label if labels is None else labels, length), _labels(time, length)
-    rows: Any
-    if schema.vector_field:
-        rows = ([vector] for vector in values[0])
-    elif schema.hold:  # A data frame has no other way than NaN to leave a cell empty.
+    labels, times = _each(label if labels is None else labels, length), _each(time, length)
+
+    def read(row: Sequence[Any], label: object, time: object) -> Record:
+        if schema.hold and not schema.vector_field:  # A data frame has no other way than NaN to leave a cell empty.
+            row = [ABSENT if is_marker(cell) else cell for cell in row]
+        return reader.named(row, label, time) if any(v is not ABSENT for v in row) else reader.row(NO_FIELD, label)
+
+    if (rows := _numeric(schema, values, length)) is None:
         cells = zip(*(repeat(None) if column is None else column for column in values), strict=False)
-        rows = ([ABSENT if is_marker(cell) else cell for cell in row] for row in cells)
-    else:
-        arrays = [np.asarray(column) for column in values]
-        numeric = all(array.dtype.kind in "biuf" and array.ndim == 1 for array in arrays)
-        rows = _matrix(np.column_stack(arrays), schema.fields) if numeric else zip(*values, strict=True)
-        if numeric and isinstance(labels, repeat) and isinstance(times, repeat):
-            return _from_rows(schema, rows, next(labels))
-    records = [
-        reader.row(NO_FIELD, label) if schema.hold and all(v is ABSENT for v in row) else reader.named(row, label, time)
-        for row, label, time in zip(rows, labels, times, strict=False)
-    ]
-    return gather(schema, records)
+        return gather(schema, map(read, cells, labels or repeat(None), times or repeat(None)))
+    run = run_of(rows, labels, times, np.flatnonzero(np.isnan(rows).all(axis=1)).tolist() if schema.hold else ())
+
+    def read_odd(at: int) -> list[Record]:
+        return [read([rows[at]] if schema.vector_field else rows[at], labels and labels[at], times and times[at])]
+
+    return gather(schema, run.pieces(read_odd))
+
+
+def _numeric(schema: Schema, columns: list[Any], length: int) -> Rows | None:
+    """The columns as rows, if they hold nothing but numbers."""
+    if schema.vector_field:
+        vectors = columns[0] if getattr(columns[0], "ndim", 1) == 2 else list(columns[0])
+        with suppress(ValueError):
+            rows = np.asarray(vectors)
+            if rows.shape == (length, schema.dim) and rows.dtype.kind == "f" and not schema.hold:
+                return _matrix(rows, schema.fields)  # type: ignore[no-any-return]
+        return None
+    with suppress(ValueError):
+        arrays = [np.full(length, np.nan) if column is None else np.asarray(column) for column in columns]
+        if all(array.dtype.kind in "biuf" and array.ndim == 1 for array in arrays):
+            return _matrix(np.column_stack(arrays), schema.fields)  # type: ignore[no-any-return]
+    return None
 
 
 def _is_list(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | dict) and getattr(value, "ndim", 1) > 0
 
 
-def _labels(labels: Any, count: int) -> Any:
-    if not _is_list(labels):
-        return repeat(labels)
-    if len(labels) != count:
-        raise InputError(f"there are {len(labels)} labels or times for {count} points")
-    return labels
+def _each(values: Any, count: int) -> Any:
+    """A list of the labels or times of so many points, or None."""
+    if not _is_list(values):
+        return None if values is None else [values] * count
+    if len(values) != count:
+        raise InputError(f"there are {len(values)} labels or times for {count} points")
+    if hasattr(values, "dt") and hasattr(values.dt, "to_pydatetime"):  # pandas is slow to make its own kind of time.
+        return list(values.dt.to_pydatetime())
+    is_time = getattr(getattr(values, "dtype", None), "kind", "") == "M"  # NumPy would turn it into a bare count.
+    return values.tolist() if hasattr(values, "tolist") and not is_time else list(values)
 
 
 def _from_rows(schema: Schema, rows: Any, labels: Any) -> Batch:
     if labels is None and rows.dtype.kind == "f":
         return Batch(rows)
-    reader = RecordReader(schema)
-    given = zip(rows, _labels(labels, len(rows)), strict=False)
-    return gather(schema, [reader.row(row, label) for row, label in given])
+    reader, labels = RecordReader(schema), _each(labels, len(rows))
+    if rows.dtype.kind != "f":
+        return gather(schema, map(reader.row, rows, labels or repeat(None)))
+    batch = gather(schema, run_of(rows, labels).pieces(lambda at: [reader.row(rows[at], labels[at])]))
+    return replace(batch, partial=False)
 
 
 def _matrix(points: Any, fields: tuple[str, ...]) -> Any:

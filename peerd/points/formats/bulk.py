@@ -1,11 +1,12 @@
-"""Runs of records that are alike, decoded by msgspec into a type of their shape. What does not fit ends a run."""
+"""Many records that name their values, read by their shapes. A shape is learnt from one record that has it.
+
+A record that fits a shape gives exactly what it would give by itself. Any other is left to be read so.
+"""
 
 import json
-import struct
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import lru_cache
-from itertools import repeat, starmap, takewhile
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -13,68 +14,99 @@ import msgspec
 import numpy as np
 
 from peerd.numerics import Rows
-from peerd.points.batch import Record
-from peerd.points.formats.messages import may_be_deep, parse_json
-from peerd.points.records import LONGEST_LIST, RecordReader, find, unwrap
+from peerd.points.batch import Run
+from peerd.points.columns import as_rows, attempt, run_of, with_nan
+from peerd.points.records import LONGEST_LIST, find, unwrap
 from peerd.points.schema import Names, Schema
 
-UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError, OverflowError)
+LEAST_RUN = 8  # Fewer records are read sooner one by one.
 
+_MOST_SHAPES, _MOST_MISSES = 16, 3  # In one run. Each shape costs every record that is still unread a try.
 _MAX_KEYS = 512  # msgspec looks a key up by scanning the fields, which only pays while they are few.
 _MAX_OBJECTS, _MAX_BYTES = 64, 1 << 14  # Of an outline. Each object becomes a class, and the latest outlines are kept.
 _UNWANTED = str | float | bool | list[str | float | bool | None] | None
 
 
-class _Decoder(NamedTuple):
-    decode: Callable[[str], Any]
-    take: Callable[[Any], tuple[Any, ...]]  # The wanted values, from what was decoded.
+class Shape(NamedTuple):
+    """`take` gives a record's wanted values, in the order of their `indexes` among the schema's `names`."""
+
+    decode: Callable[[Any], Any]  # It raises, or gives None, for a record of another shape.
+    take: Callable[[Any], Any]
+    indexes: Sequence[int]
+    rows: Callable[[list[Any], int], Rows] = as_rows  # From the values of so many fields for each record.
 
 
-def json_run(lines: Sequence[str], records: RecordReader) -> Rows | list[Record]:
-    """The leading lines that are arrays of numbers, or objects that have all that is wanted where the first has it."""
-    schema = records.schema
-    if not lines[0].startswith("{"):
-        return as_rows(leading(array_decoder(msgspec.json.Decoder, schema.dim), lines), schema.dim)
-    found = _objects(lines, schema)
-    if schema.plain:
-        return as_rows(found, schema.dim)
-    rows = as_rows([each[0] if schema.vector_field else each[: schema.dim] for each in found], schema.dim)
-    labels = [each[len(schema.keys)] for each in found] if schema.label_field else repeat(None)
-    times = [each[-1] for each in found] if schema.time_field else repeat(None)
-    return list(map(records.row, rows, labels, times))
+def run_by_shapes(schema: Schema, records: Sequence[Any], learn: Callable[[Any], Shape | None]) -> Run:
+    rows = np.full((len(records), schema.dim), math.nan)
+    extras: dict[int, Any] = {}
+    unread, odd, misses = list(range(len(records))), [], 0
+    for _ in range(_MOST_SHAPES):
+        if len(unread) < LEAST_RUN or misses == _MOST_MISSES:
+            break
+        if not (shape := learn(records[unread[len(unread) * misses // _MOST_MISSES]])):
+            misses += 1
+            continue
+        tried = records if len(unread) == len(records) else [records[at] for at in unread]
+        decoded, _ = attempt(shape.decode, tried)
+        found = list(map(shape.take, filter(None, decoded)))
+        if len(found) == len(records):
+            some, others = _columns(schema, shape, found)
+            if some.shape == rows.shape:
+                return run_of(some, *map(others.get, _extra_indexes(schema)), with_nan(some))
+        misses += len(found) < LEAST_RUN
+        if not found:
+            continue
+        fits = np.fromiter(map(bool, decoded), bool, len(decoded))
+        places, unread = np.array(unread)[fits], np.array(unread)[~fits].tolist()
+        some, others = _columns(schema, shape, found)
+        rows[places if some.shape[1] == schema.dim else np.ix_(places, shape.indexes[: some.shape[1]])] = some
+        odd += places[with_nan(some)].tolist()
+        for index, values in others.items():
+            extras.setdefault(index, np.full(len(records), None))[places] = values
+    labels, times = (extras[index].tolist() if index in extras else None for index in _extra_indexes(schema))
+    return run_of(rows, labels, times, odd + unread)
 
 
-def leading(decode: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """The items up to the first that does not decode."""
-    decoded: list[Any] = []
-    with suppress(*UNDECODABLE):
-        decoded.extend(map(decode, items))  # It keeps what came before an error.
-    return decoded
+def _extra_indexes(schema: Schema) -> tuple[int, int]:
+    return len(schema.keys), len(schema.keys) + 1
 
 
-def as_rows(records: Iterable[Sequence[float]], dim: int) -> Rows:
-    """This takes half the time of `numpy.array`."""
-    return np.frombuffer(b"".join(starmap(struct.Struct(f"{dim}d").pack, records))).reshape(-1, dim)
+def _columns(schema: Schema, shape: Shape, found: list[Any]) -> tuple[Rows, dict[int, list[Any]]]:
+    """The fields that the shape has, and its labels and times."""
+    count = sum(index < len(schema.keys) for index in shape.indexes)
+    others = {index: [each[at] for each in found] for at, index in enumerate(shape.indexes) if at >= count}
+    if schema.vector_field and shape.take is not tuple:
+        return shape.rows([each[0] for each in found], schema.dim), others
+    return shape.rows([each[:count] for each in found] if others else found, len(found[0]) - len(others)), others
+
+
+def is_enough(schema: Schema, indexes: Sequence[int]) -> bool:
+    """Whether a record that has only these of the schema's `names` is a good one."""
+    count = sum(index < len(schema.keys) for index in indexes)
+    return count == len(schema.keys) or bool(count and schema.hold)
+
+
+def shape_of(schema: Schema, record: object, decoder: Callable[..., Any], closed: bool = True) -> Shape | None:
+    """For msgspec's `decoder` of JSON or msgpack. Unless it must be `closed`, it may pass over any other keys."""
+    if type(record) is list and len(record) == schema.dim and not isinstance(record[-1], dict | list):
+        return Shape(_array_decoder(decoder, schema.dim), tuple, range(len(schema.keys)))
+    if type(record) is not dict or unwrap(record)[0] is not record or len(schema.keys) > _MAX_KEYS:
+        return None
+    learn = partial(_shape, decoder, tuple(schema.names.wanted), schema.dim if schema.vector_field else 0)
+    at_top = all(not isinstance(record.get(name, {}), dict) for name in schema.names.exact)
+    if at_top and not closed and (shape := learn(None)):
+        return shape
+    try:
+        outline = json.dumps(_outline(record, ""))
+    except TypeError:  # A key in msgpack may be bytes.
+        return None
+    shape = learn(outline) if outline.count("{") <= _MAX_OBJECTS and len(outline) <= _MAX_BYTES else None
+    return shape if shape and is_enough(schema, shape.indexes) else None
 
 
 @lru_cache(16)
-def array_decoder(kind: Callable[..., Any], dim: int) -> Any:
-    return kind(tuple.__class_getitem__((float,) * dim)).decode
-
-
-def _objects(lines: Sequence[str], schema: Schema) -> list[tuple[Any, ...]]:
-    """The value of each wanted name in the leading lines."""
-    wanted, length = tuple(schema.names.wanted), schema.dim if schema.vector_field else 0
-    if (found := _decoder(wanted, length, None)) and leading(found.decode, lines[:1]):
-        if may_be_deep("".join(lines), len(lines) * (1 + bool(length))):
-            lines = list(takewhile(lambda line: not may_be_deep(line), lines))
-    else:
-        first = parse_json(lines[0])
-        outline = json.dumps(_outline(first, ""))
-        single = isinstance(first, dict) and unwrap(first)[0] is first
-        small = outline.count("{") <= _MAX_OBJECTS and len(outline) <= _MAX_BYTES
-        found = _decoder(wanted, length, outline) if single and small else None
-    return list(map(found.take, leading(found.decode, lines))) if found else []
+def _array_decoder(decoder: Callable[..., Any], dim: int) -> Any:
+    return decoder(tuple.__class_getitem__((float,) * dim)).decode
 
 
 def _outline(value: Any, path: str) -> Any:
@@ -90,31 +122,35 @@ def _outline(value: Any, path: str) -> Any:
 
 
 @lru_cache(64)
-def _decoder(wanted: tuple[str | None, ...], vector_length: int, encoded: str | None) -> _Decoder | None:
+def _shape(
+    decoder: Callable[..., Any], wanted: tuple[str | None, ...], vector_length: int, encoded: str | None
+) -> Shape | None:
     """The names are sought once, in the `encoded` outline.
 
     With none, they are exact names at the top. Those always win, so any other key can be passed over.
     """
-    if len(wanted) > _MAX_KEYS + 2:
-        return None
     names, kinds = Names(wanted), {}
     outline = json.loads(encoded) if encoded else _outline(dict.fromkeys(names.exact), "")
     value = tuple.__class_getitem__((float,) * vector_length) if vector_length else float
-    for index, place in sorted(find(names, outline).items()):
-        kind = value if index < len(wanted) - 2 else str | int | float
+    found = dict(sorted(find(names, outline).items()))
+    for index, place in found.items():
+        kind = value if index < len(wanted) - 2 else str | int | float | None
         if isinstance(place, dict) and kind is float:
             place = place.get("value")
         elif isinstance(place, list) and isinstance(place[0], str):
             place = place[0].rpartition(".")[0]
         if isinstance(place, str):
             kinds[place] = kind
-    # One name may be absent or unclear, or stand for an item of a list that another stands for.
-    if len(kinds) < len(list(filter(None, wanted))) or any(place.rpartition(".")[0] in kinds for place in kinds):
+    # One name may be unclear, or stand for an item of a list that another stands for.
+    if not kinds or len(kinds) < len(found) or any(place.rpartition(".")[0] in kinds for place in kinds):
+        return None
+    absent = [name for name, index in names.exact.items() if index not in found]
+    if any(part.strip().isdecimal() for name in absent for part in name.split(".")):  # A longer list could have it.
         return None
     get = attrgetter(*(place[1:] for place in kinds))
     take = msgspec.structs.astuple if not encoded else get if len(kinds) > 1 else lambda record: (get(record),)
     try:
-        return _Decoder(msgspec.json.Decoder(_type(outline, "", kinds, closed=bool(encoded))).decode, take)
+        return Shape(decoder(_type(outline, "", kinds, closed=bool(encoded))).decode, take, list(found))
     except ValueError:  # msgspec takes no key with a quote or a control character.
         return None
 

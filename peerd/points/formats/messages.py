@@ -3,20 +3,20 @@
 import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
-from line_protocol_parser import LineFormatError, parse_line
 
 from peerd import limits
 from peerd.points.batch import Fault
 from peerd.points.records import NO_FIELD, TOO_DEEP, nests_too_deep
-from peerd.points.schema import Schema
+from peerd.points.schema import TWICE, Schema
 from peerd.points.values import number
 
 NOT_JSON = Fault("not valid JSON, or more than one record on a line")
 
+_PART_OF_NAME = "is only the last word of a name on the line; name the field with all of its words"
 _ONE_VALUE = Fault("one value is no whole point; set `hold` to join the fields of several messages")
 _lenient = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 100 else float(text)).decode
 _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|-?(nan)\b|inf\b', re.IGNORECASE)  # As printf writes them.
@@ -26,17 +26,31 @@ _TOPIC_AND_VALUE = re.compile(  # The value may have a unit.
 )
 _STAMP = re.compile(r"^(.{0,64}\d\d:\d\d:\d\d[^\s/]{0,24}|\d{9}[.\d]*+)\s")  # What a logger puts before a topic.
 _COMPONENT = re.compile(r"[a-z]+\d?:\d+")  # A last level that is a part of a device, as Shelly's `humidity:0` is.
-_PAIR = re.compile(
-    r"(?<![\w.])([^\W\d][\w.]*+)(?: ?[(\[][^)\]]{1,8}[)\]])?\s*+[:=]\s*+"  # The name may have a unit in brackets.
+PAIR = re.compile(
+    # Before a colon, words that single spaces join are one name, as in `Dew point temperature: 5`.
+    r"(?<![\w.])((?:(?:(?!(?i:info|debug|trace|notice|warn|warning|error) )[^\W\d_]{1,32}+ ){1,6}"
+    r"(?=[^\W\d][\w.]*+(?: ?[(\[][^)\]]{1,8}[)\]])?(?:\s*+:| =)))?"
+    r"[^\W\d][\w.]*+)(?: ?[(\[][^)\]]{1,8}[)\]])?\s*+[:=]\s*+"  # The name may have a unit in brackets.
     r'("[^"]*"|(?:[^\s,;|&]|,(?=\d))++'  # A comma before a digit is a part of the value,
     r"(?: [^\s\d,;|:=-]{1,6}+(?![^\s,;|]|\s*[:=]))?)"  # and so is a short word that is not the next name: a unit.
 )
+_KEY = r"(?:[^ ,=\\]++|\\.)++"
+_FIELD = rf'({_KEY})=("(?:[^"\\]++|\\.)*+"|[^\s,=\\";|&]++)'
+_LINE_PROTOCOL = re.compile(
+    rf"(?!#)(?P<measurement>{_KEY})(?P<tags>(?:,{_KEY}={_KEY})*+) ++(?P<fields>{_FIELD}(?:,{_FIELD})*+)"
+    r"(?: ++(?P<time>-?[0-9]{1,20}))?"
+)
+_TAGS, _FIELDS = re.compile(f"({_KEY})=({_KEY})"), re.compile(_FIELD)
+_ESCAPE = re.compile(r'\\([ ,="\\])')
+_TRUTHS = dict.fromkeys(("t", "T", "true", "True", "TRUE"), True)
+_TRUTHS |= dict.fromkeys(("f", "F", "false", "False", "FALSE"), False)
 
 
 class Message(NamedTuple):
     value: Any  # Decoded records, or a Fault.
     label: str | None = None
     time: int | None = None
+    paired: bool = False  # It is line protocol, or other pairs of a name and a value.
 
 
 def parse(line: str, schema: Schema) -> Message | None:
@@ -51,17 +65,20 @@ def parse(line: str, schema: Schema) -> Message | None:
     topic, brace, payload = line.partition("{")
     if topic[-1:].isspace() and brace and isinstance(value := parse_json(brace + payload), dict):
         return from_topic(schema, topic, value)
-    with suppress(LineFormatError, ValueError):
-        if "=" in line and (point := parse_line(line)) and "=" not in point["measurement"]:
-            return _measurement(schema, line, **point)
+    if "=" in line and (point := _LINE_PROTOCOL.fullmatch(line)):
+        return _measurement(schema, point)
     if brace:
         return None
-    pairs = _PAIR.findall(line) if ":" in line or "=" in line else []
-    opens_with_pair = pairs and pairs[0][1].lstrip("-")[:1].isdecimal() and _PAIR.match(line)
+    pairs = PAIR.findall(line) if ":" in line or "=" in line else []
+    opens_with_pair = pairs and pairs[0][1].lstrip("-")[:1].isdecimal() and PAIR.match(line)
     if schema.named(name for name, _ in pairs) or (opens_with_pair and not schema.fields):
         named: dict[str, Any] = {name: value.strip('"') for name, value in pairs}
-        twice = schema.named(named) < sum(schema.named([name]) for name, _ in pairs)
-        return Message(Fault("a field is named twice on the line") if twice else named)
+        found = schema.names.recall(tuple(name for name, _ in pairs))
+        twice = any(position == TWICE and index < len(schema.keys) for index, position in found.items())
+        return Message(Fault("a field is named twice on the line")) if twice else Message(named, paired=True)
+    longer = schema.names.recall(tuple(name.rpartition(" ")[2] for name, _ in pairs if " " in name))
+    if longer and min(longer) < len(schema.keys):
+        return Message(Fault(_PART_OF_NAME, schema.keys[min(longer)]))
     if opens_with_pair:
         return Message(NO_FIELD)
     if match := _TOPIC_AND_VALUE.fullmatch(line):
@@ -97,15 +114,32 @@ def device_of(schema: Schema, levels: Sequence[str]) -> str:
     return "/".join(levels[:-1] if reading else levels)
 
 
-def _measurement(
-    schema: Schema, line: str, measurement: str, tags: dict[str, str], fields: dict[str, Any], time: int | None
-) -> Message:
+def _measurement(schema: Schema, point: re.Match[str]) -> Message:
     """Telegraf sends all its measurements down one stream, and those of other inputs are no fault of a field."""
-    if not schema.fields:  # They will be picked in order, which the library does not keep.
-        fields = dict(sorted(fields.items(), key=lambda item: max(line.find(f"{mark}{item[0]}=") for mark in " ,")))
-    elif not schema.named([measurement, *tags, *fields, *(f"{measurement}.{name}" for name in fields)]):
+    measurement, time = point["measurement"], point["time"]
+    tags, fields = dict(_TAGS.findall(point["tags"])), dict(_FIELDS.findall(point["fields"]))
+    if "\\" in point.string:
+        plain = partial(_ESCAPE.sub, r"\1")
+        measurement = plain(measurement)
+        tags, fields = ({plain(key): plain(value) for key, value in pairs.items()} for pairs in (tags, fields))
+    if schema.fields and not schema.named([measurement, *tags, *fields, *(f"{measurement}.{key}" for key in fields)]):
         return Message(NO_FIELD)
-    return Message({key: tags[key] for key in tags if key not in fields} | {measurement: fields}, time=time)
+    record: dict[str, Any] = {key: tags[key] for key in tags if key not in fields}
+    record[measurement] = {key: _field(value) for key, value in fields.items()}
+    return Message(record, None, int(time) if time else None, paired=True)
+
+
+def _field(text: str) -> object:
+    """
+    >>> [_field(text) for text in ("1.5", "2i", "t", '"3"', "4%")]
+    [1.5, 2, True, '3', '4%']
+    """
+    if text[0] == '"':
+        return text[1:-1]
+    digits = text[:-1] if text[-1] in "iu" else text
+    if digits != text and digits.isdecimal() and len(digits) <= 20:  # It may be a label, which must keep every digit.
+        return int(digits)
+    return _TRUTHS.get(text, text) if (value := number(digits)) is None else value
 
 
 def parse_json(line: str) -> object:

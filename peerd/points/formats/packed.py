@@ -8,7 +8,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, islice, pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import msgpack
@@ -17,9 +17,10 @@ import numpy as np
 
 from peerd import limits
 from peerd.errors import InputError
-from peerd.points.batch import Batch, Fault, gather, no_points
+from peerd.points.batch import Batch, Fault, Record, batches, no_points
+from peerd.points.columns import UNDECODABLE
 from peerd.points.formats.annotated import decode_batch, encode_batch
-from peerd.points.formats.bulk import UNDECODABLE, array_decoder, as_rows, leading
+from peerd.points.formats.bulk import Shape, run_by_shapes, shape_of
 from peerd.points.records import NOT_A_RECORD, TOO_DEEP, RecordReader, nests_too_deep, unwrap
 from peerd.points.schema import Schema
 
@@ -170,13 +171,14 @@ class PackedReader:
                 yield from self._short_batches(list(group))
 
     def _points(self, values: list[bytes]) -> Iterator[Batch]:
-        schema = self.schema
-        decoded = leading(array_decoder(msgspec.msgpack.Decoder, schema.dim), () if schema.hold else values)
-        if len(rows := as_rows(decoded, schema.dim)):
-            yield Batch(rows)
-        records = (self._records.read(each) for value in values[len(rows) :] for each in unwrap(_decoded(value)))
-        while some := list(islice(records, min(schema.batch_records, _SLICE_VALUES))):
-            yield gather(schema, some)
+        def read(at: int) -> Iterator[Record]:
+            return map(self._records.read, unwrap(_decoded(values[at])))
+
+        def learn(value: bytes) -> Shape | None:
+            return shape_of(self.schema, _decoded(value), msgspec.msgpack.Decoder)
+
+        short = values if len(values[0]) <= limits.MAX_LINE_BYTES else [b"", *values[1:]]  # Only the first can be long.
+        return batches(self.schema, run_by_shapes(self.schema, short, learn).pieces(read))
 
     def _short_batches(self, values: list[bytes]) -> Iterator[Batch]:
         """Neighbouring batches are screened as one, since each screening has a fixed cost."""

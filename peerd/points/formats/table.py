@@ -1,17 +1,18 @@
-"""Where the fields are in a line of separated cells. `csv` cuts a single line, and `numpy.loadtxt` reads many."""
+"""Where the fields are in a line of separated cells. One line is cut by itself, or many as a run."""
 
 import csv
+import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import takewhile
-from operator import length_hint
-from typing import Any
+from itertools import chain, repeat
 
 import numpy as np
 
-from peerd.numerics import Rows
+from peerd.points.batch import Run
+from peerd.points.columns import numbers, run_of, with_nan
+from peerd.points.schema import Schema
 from peerd.points.values import number
 
 SPACES = " "  # As a separator, any run of spaces and tabs.
@@ -49,46 +50,60 @@ class Table:
     def fits(self, cells: list[str]) -> bool:
         return self.used <= len(cells) <= self.width and not (self.spare and filled(cells) > self.used)
 
-    def rows(self, lines: list[str], text: str) -> Rows:
-        """The leading lines that have a plain number for each field. They were cut from `text`."""
-        dim, commas = len(self.columns), self.marks.startswith(",")
-        text = "\n".join(lines) if commas or '"' in text else text  # The whole would be searched for each run.
-        undecided = self.separator == ";" and not self.marks and "." in text
-        if undecided or (commas and self.separator == ",") or ('"' in text and ' "' in text):
-            return np.empty((0, dim))
-        if commas:
-            lines = text.replace(".", "_").replace(",", ".").split("\n")
-        if '"' in text or "\0" in text:  # A line with an open quote or a torn end needs a closer look.
-            lines = list(takewhile(lambda line: not (line.count('"') % 2 or "\0" in line), lines))
-        cells = np.empty(0, self._dtype)
-        while any(map(str.strip, lines)) and not len(cells):
-            try:
-                cells = self._load(rest := iter(lines))
-            except ValueError:  # It has taken the line at fault, and none after it.
-                lines = lines[: len(lines) - length_hint(rest) - 1]
-        spare = any(cells[f"c{column}"].any() for column in range(self.used, self.width))
-        if len(cells) != len(lines) or spare or not lines:  # A count that differs comes from a cell that spans lines.
-            return np.empty((0, dim))
-        return np.ndarray((len(cells), dim), float, cells, strides=(cells.itemsize, 8))
+    def run(self, lines: list[str], schema: Schema) -> Run:
+        """The lines that have plain numbers for the fields. The others are odd."""
+        count = schema.dim
+        mark = self.marks[:1] or ("" if self.separator == ";" else ".")
+        text, fields = "\n".join(lines), [self.columns[index] for index in range(count) if index in self.columns]
+        only_fields = len(fields) == self.width == count and self.separator not in (SPACES, mark)
+        if only_fields and not schema.hold and '"' not in text:
+            rows = numbers(self._without_words(lines, text, mark), mark, self.separator).reshape(-1, count)
+            return Run(rows if fields == sorted(fields) else rows[:, fields], odd=with_nan(rows))
+        cells, width = self._cells(lines, text), self.width
+        values = list(chain.from_iterable(cells[column::width] for column in fields))
+        if schema.hold:
+            present = np.fromiter(map(bool, values), bool, len(values)).reshape(len(fields), -1)
+            found, rows = np.zeros(present.shape), np.full((len(lines), count), math.nan)
+            found[present] = numbers("\n".join(filter(None, values)), mark)
+            rows[:, [index for index in range(count) if index in self.columns]] = np.where(present, found, math.nan).T
+            odd = with_nan(found.T) + np.flatnonzero(~present.any(axis=0)).tolist()
+        else:
+            odd = with_nan(rows := np.ascontiguousarray(numbers("\n".join(values), mark).reshape(count, -1).T))
+        odd += [at for column in range(self.used, width) for at, cell in enumerate(cells[column::width]) if cell]
+        labels, times = (cells[self.columns[at] :: width] if at in self.columns else None for at in (count, count + 1))
+        return run_of(rows, labels, times, odd)
 
-    def _load(self, lines: Any) -> Any:
-        delimiter = None if self.separator == SPACES else self.separator
-        return np.loadtxt(lines, self._dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
+    def _without_words(self, lines: list[str], text: str, mark: str) -> str:
+        """The lines with other characters than numbers have, or with another count of cells, are emptied."""
+        empty = self.separator * (self.width - 1)
+        outlines = text.encode().translate(None, f"0123456789+-eE {mark}".encode()).decode()
+        if outlines + "\n" == (empty + "\n") * len(lines):
+            return text
+        pairs = zip(lines, outlines.split("\n"), strict=True)
+        return "\n".join([line if outline == empty else empty for line, outline in pairs])
 
-    @cached_property
-    def _dtype(self) -> Any:
-        """The fields come first and in order. Of any other cell one letter is kept, so that all cells are counted."""
-        if all(self.columns.get(column) == column for column in range(self.width)):
-            return np.dtype([("fields", float, (self.width,))])  # With hundreds of columns, this saves a tenth.
-        slots = {column: index for index, column in self.columns.items()}
-        others = iter(range(len(slots), self.width))
-        layout: Any = {
-            "names": [f"c{column}" for column in range(self.width)],
-            "formats": ["f8" if column in slots else "U1" for column in range(self.width)],
-            "offsets": [8 * (slots[column] if column in slots else next(others)) for column in range(self.width)],
-            "itemsize": 8 * self.width,
-        }
-        return np.dtype(layout)
+    def _cells(self, lines: list[str], text: str) -> list[str]:
+        """Of all the lines in turn. One that needs a closer look has only empty cells."""
+        separator, width = self.separator, self.width
+        if any(mark in text for mark in "\0\ufeff[{"):
+            lines = ["" if "\0" in line or line.lstrip().startswith(("\ufeff", "[", "{")) else line for line in lines]
+        if '"' not in text and separator != SPACES:
+            if set(counts := list(map(str.count, lines, repeat(separator)))) != {width - 1}:
+                pairs = zip(lines, counts, strict=True)
+                lines = [line if count == width - 1 else separator * (width - 1) for line, count in pairs]
+            return separator.join(lines).split(separator)
+        rows = _split_quoted(lines, separator) if '"' in text else map(str.split, lines)
+        empty = [""] * width
+        return list(chain.from_iterable([row if row and len(row) == width else empty for row in rows]))
+
+
+def _split_quoted(lines: list[str], separator: str) -> Sequence[list[str] | None]:
+    lines = ["" if line.count('"') % 2 else line for line in lines]
+    with suppress(csv.Error):
+        rows = [] if separator == SPACES else list(csv.reader([*lines, ""], delimiter=separator, skipinitialspace=True))
+        if len(rows) > len(lines):  # So no cell has spanned lines.
+            return rows[:-1]
+    return [split(line, separator) for line in lines]
 
 
 def split(line: str, separator: str) -> list[str] | None:

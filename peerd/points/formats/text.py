@@ -4,22 +4,24 @@ What a line gives may depend on the lines before it, but never on where the text
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from peerd.errors import InputError
-from peerd.points.batch import Batch, Fault, Record, gather
+from peerd.points.batch import Batch, Fault, Record, Run, batches, gather
 from peerd.points.formats import headers, messages
-from peerd.points.formats.bulk import json_run
+from peerd.points.formats.bulk import LEAST_RUN, Shape, run_by_shapes, shape_of
 from peerd.points.formats.lines import Lines, mend
 from peerd.points.formats.table import Table, row_span
+from peerd.points.formats.template import shape_of_pairs
 from peerd.points.records import ABSENT, NO_FIELD, RecordReader, unwrap, wrong_length
 from peerd.points.schema import Schema
 from peerd.points.values import MAYBE_GROUPED, MISSING, TWO_READINGS, formatted_number, is_marker, number
 
-_SINGLE_LINES = 256  # In one batch. They take microseconds each, and the caller pauses only between batches.
-_LEAST_RUN = 8  # Of lines read in bulk. After a shorter run, the next few dozen are read sooner one by one.
 _MOST_TOTALS = 4
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 _HTTP = re.compile(r"[A-Z-]+ \S+ HTTP/\d")
@@ -61,48 +63,64 @@ class TextReader:
         lines = text.split("\n")
         if self._table.bracketed:
             lines = [line.strip("[] \t") for line in lines]
-        lines = list(filter(None, lines))
-        pieces: list[Any] = []
-        at = bulk_from = singles = count = streak = 0
-        most = size = self.schema.batch_records
-        while at < len(lines):
-            if at >= bulk_from and (run := self._run(lines, at, size, text)) is not None:
-                if len(run):
-                    pieces += self._release_totals() + (run if isinstance(run, list) else [run])
-                at, count, streak = at + len(run), count + len(run), streak + len(run)
-                whole, size = len(run) == size, min(2 * streak + 4 * _LEAST_RUN, most)  # Long tries waste work.
-                if not whole:
-                    bulk_from, streak = at + (1 if streak >= _LEAST_RUN else 4 * _LEAST_RUN), 0
-            else:
-                if (span := 1 if self._positional else row_span(lines, at)) is None and not last:
-                    self._waiting = lines[at:]
-                    break
-                line, at = " ".join(lines[at : at + (span or 1)]), at + (span or 1)
-                for record in self._line(line):
-                    pieces.append(record)
-                    if (singles := singles + 1) >= min(most, _SINGLE_LINES):
-                        yield gather(self.schema, pieces)
-                        pieces, singles, count = [], 0, 0
-            if count >= most:
-                yield gather(self.schema, pieces)
-                pieces, singles, count = [], 0, 0
-        if pieces:
-            yield gather(self.schema, pieces)
+        yield from batches(self.schema, self._pieces(list(filter(None, lines)), last))
 
-    def _run(self, lines: list[str], at: int, size: int, text: str) -> Any:
-        """The usual lines from here on, as rows or a list of records. None if it is no use to look for any."""
-        schema, only_fields = self.schema, self._table.width == self.schema.dim
-        stop = min(at + size, len(lines))
-        if schema.hold or self._first or stop - at < _LEAST_RUN:
+    def _pieces(self, lines: list[str], last: bool) -> Iterator[Record | Run]:
+        """A run reads ahead, and holds until one of its odd lines changes the table."""
+        at = start = stop = 0
+        size, run, rules = self.schema.batch_records, None, None
+        while at < len(lines):
+            if run and (at >= stop or rules != (id(self._table), self._unusable)):
+                # After a run that was cut short, a long one would waste work.
+                run, size = None, min(2 * (at - start) + 4 * LEAST_RUN, self.schema.batch_records)
+            if not run and (run := self._run(lines, at, size)):
+                start, stop, table = at, at + len(run.rows), self._table
+                rules = id(table), self._unusable
+            if run and not self._totals:
+                odd = bisect_left(run.odd, at - start)
+                end = start + run.odd[odd] if odd < len(run.odd) else stop
+                while end > at and self._may_be_total(lines[end - 1]):
+                    end -= 1
+                if end > at:
+                    yield run.part(at - start, end - start)
+                    if (at := end) == stop:
+                        continue
+            span = 1 if self._positional or self._is_json(lines[at]) else row_span(lines, at)
+            if span is None and not last:
+                self._waiting = lines[at:]
+                return
+            line, at = " ".join(lines[at : at + (span or 1)]), at + (span or 1)
+            yield from self._line(line)
+
+    def _run(self, lines: list[str], at: int, size: int) -> Run | None:
+        """Of the next lines. None if it is no use to try."""
+        schema = self.schema
+        if self._first or len(lines) - at < LEAST_RUN:
             return None
-        if only_fields and lines[at].startswith(("[", "{") if schema.plain else "{"):
-            return json_run(lines[at:stop], self._records)
-        if not (schema.plain and self._sample) or self._unusable:
+        glance = lines[at : at + LEAST_RUN]
+        if sum(self._is_json(line) or self._has_pairs(line) for line in glance) * 2 > LEAST_RUN:
+            some = lines[at : at + size]
+            if messages.may_be_deep("".join(some), len(some) * (1 + bool(schema.vector_field))):
+                some = ["" if messages.may_be_deep(line) else line for line in some]
+            return run_by_shapes(schema, some, self._shape)
+        if not self._sample or self._unusable or (schema.vector_field and not self._positional):
             return None
-        rows = self._table.rows(lines[at:stop], text)
-        while len(rows) and _is_total(self._table.split(lines[at + len(rows) - 1]) or []):
-            rows = rows[:-1]
-        return rows
+        return self._table.run(lines[at : at + size], schema)
+
+    def _is_json(self, line: str) -> bool:
+        """Whether it cannot be a row, whose first cell could be any text."""
+        return self._table.width == self.schema.dim and line.lstrip().startswith(("[", "{"))
+
+    def _has_pairs(self, line: str) -> bool:
+        return self._positional and ("=" in line or ":" in line)
+
+    def _shape(self, line: str) -> Shape | None:
+        if self._is_json(line) and (value := messages.parse_json(line)) is not messages.NOT_JSON:
+            return shape_of(self.schema, value, msgspec.json.Decoder, closed=False)
+        return shape_of_pairs(line, self._records) if self._has_pairs(line) else None
+
+    def _may_be_total(self, line: str) -> bool:
+        return not self._positional and _is_total(self._table.split(line) or [])
 
     def _end_table(self) -> list[Record]:
         return [total._replace(values=Fault("a last row of totals")) for total in self._release_totals()]
@@ -123,7 +141,11 @@ class TextReader:
         if first:
             refuse_http(bare)
         is_json = bare.startswith(("[", "{"))
-        cells = None if is_json and self._table.width == self.schema.dim else self._table.split(line)
+        if (self._is_json(bare) or self._has_pairs(bare)) and (message := messages.parse(bare, self.schema)):
+            yield from self._end_table() if self._totals else ()
+            yield from self._message(message)
+            return
+        cells = None if self._is_json(bare) else self._table.split(line)
         record = self._row(cells)
         if cells and not isinstance(record.values, Fault):
             self._sample = self._sample or cells
@@ -136,9 +158,13 @@ class TextReader:
         yield from self._end_table()
         in_table = cells and not self._positional and self._table.fits(cells)
         if (is_json or not in_table) and (message := messages.parse(bare, self.schema)):
-            yield from (self._records.read(value, message.label, message.time) for value in unwrap(message.value))
+            yield from self._message(message)
         elif fault := self._misfit(line, cells or [], record.values, first):
             yield record._replace(values=messages.NOT_JSON if is_json and not in_table else fault)
+
+    def _message(self, message: messages.Message) -> Iterator[Record]:
+        for value in unwrap(message.value):
+            yield self._records.read(value, message.label, message.time)
 
     def _row(self, cells: list[str] | None) -> Record:
         table, schema = self._table, self.schema

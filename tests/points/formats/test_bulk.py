@@ -1,11 +1,11 @@
 import json
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from peerd.points.formats.bulk import json_run
-from peerd.points.records import RecordReader
+from peerd.points.formats.bulk import run_by_shapes, shape_of
 from peerd.points.schema import Schema
 from tests.points.doors import streamed
 
@@ -43,7 +43,8 @@ def test_records_give_the_same_in_bulk_as_one_by_one(random, fields, options):
 
 
 @pytest.mark.parametrize("stranger", [{"other": {"x": 9}}, {"gateways": [{"rssi": 1, "x": 9}]}])
-def test_a_run_of_nested_records_ends_where_a_name_could_fit_twice(stranger):
+def test_a_nested_record_is_read_by_itself_where_a_name_could_fit_twice(stranger):
     records = [{"up": {"X": 1, "y": {"value": 2}}, "gateways": [{"rssi": -5}] * count} for count in (1, 3, 0)]
-    lines = list(map(json.dumps, [*records, records[0] | stranger, records[0]]))
-    assert json_run(lines, RecordReader(Schema(("X", "y")))).tolist() == [[1, 2]] * 3
+    lines, schema = list(map(json.dumps, [*records * 3, records[0] | stranger, records[0]])), Schema(("X", "y"))
+    run = run_by_shapes(schema, lines, lambda line: shape_of(schema, json.loads(line), msgspec.json.Decoder))
+    assert (run.odd, run.rows[:9].tolist(), run.rows[10].tolist()) == ([9], [[1, 2]] * 9, [1, 2])
