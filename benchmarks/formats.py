@@ -29,7 +29,7 @@ from python_calamine import load_workbook
 
 import peerd
 from benchmarks.tables import row, table
-from peerd.cli import main as cli
+from peerd.cli import group
 from peerd.runtime.ingest.mqtt import Mqtt
 from peerd.runtime.ingest.topics import Subscription
 from tests.peers import request
@@ -70,6 +70,10 @@ def from_json(data, pick):
 
 def from_pairs(data, fields=FIELDS):
     return picked([dict(PAIR.findall(line)) for line in data.decode().replace(",", " ").splitlines()], fields)
+
+
+def from_xlsx(data):
+    return load_workbook(io.BytesIO(data)).get_sheet_by_index(0).to_python()
 
 
 def csv(data, **options):
@@ -129,7 +133,7 @@ def formats():
 
     yield "Parquet", NAMED, saved(partial(write_parquet, Table.from_pydict(columns))), "arro3", from_parquet
     book = saved(partial(data[:5000].to_excel, index=False))
-    yield "xlsx", NAMED, book, "calamine", lambda data: load_workbook(io.BytesIO(data)).get_sheet_by_index(0).to_python()
+    yield "xlsx", NAMED, book, "calamine", from_xlsx
 
 
 def seconds(work, fresh):
@@ -158,7 +162,7 @@ def by_post(addresses, data):
 def by_feed(addresses, data):
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()):
         Path(folder, "points").write_bytes(data)
-        cli(["feed", f"{folder}/points", "--to", addresses["ingest"]], standalone_mode=False)
+        group(["feed", f"{folder}/points", "--to", addresses["ingest"]], standalone_mode=False)
     return json.loads(out.getvalue())
 
 

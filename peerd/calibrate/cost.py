@@ -14,6 +14,7 @@ from peerd.sim.meter import speakers
 from peerd.sim.replay import replay
 from peerd.sim.rivals.best import Progress, silent
 from peerd.sim.scenario import Scenario
+from peerd.sim.truth import stay
 from peerd.sim.workloads import Workload
 from peerd.wire.overhead import MONTH, every_point
 
@@ -36,7 +37,7 @@ def monthly(
     samples: Sequence[Floats], peers: int, settings: Settings, rate: float, progress: Progress = silent
 ) -> Cost:
     """For two peers or more, and no fewer than there are samples."""
-    held = min(settings.window, round(rate * settings.max_age) if settings.max_age else settings.window)
+    held = stay(settings, rate)
     rows = held + max(REPLAYED_ROWS // peers, LEAST_WINDOWS * held, round(2 * rate * LEAST_TAUS * settings.tau))
     # A peer whose sample has ended would send nothing, which a live one does not. So stop when half have ended.
     rows = min(rows, sorted(len(samples[peer % len(samples)]) for peer in range(peers))[peers // 2])

@@ -2,12 +2,14 @@
 
 A source is kept for as long as a row of the ring has its code. Of the others, only the latest are kept, and the
 regular ones apart from the rare ones, so that a flood of request ids cannot push out a device that has fallen silent.
+The rest are forgotten many at a time, so a share more may be kept meanwhile.
 """
 
 import math
-from collections import Counter, OrderedDict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import filterfalse, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -55,10 +57,10 @@ class Sources:
         self.unlabelled = Source("", -math.inf)  # Only for what is rejected.
         self.changes = self.rejections = 0
         self._code_of: dict[str, int] = {}
-        self._rows = [0]  # By code, how many rows of the ring have it.
         self._free: list[int] = []
-        self._rare: OrderedDict[int, None] = OrderedDict()  # The codes that no row has, the longest unused first.
-        self._regular: OrderedDict[int, None] = OrderedDict()
+        # By code: how many rows of the ring have it, its records, and the value of `changes` when it was last heard.
+        self._rows, self._records, self._heard = np.zeros((3, 64), np.int64)
+        self._unswept = 0  # Records since sources were last forgotten.
 
     def __len__(self) -> int:
         return len(self._code_of)
@@ -71,25 +73,27 @@ class Sources:
         if not labels and not self._code_of:
             return
         old = np.concatenate([self.codes[span] for span in spans])
-        codes = {}
-        for label, count in Counter(filter(None, labels or ())).items():
-            codes[label], source = self._hear(label, now)
+        counts = Counter(filter(None, labels or ()))
+        for source, count in zip(self._hear(counts, now), counts.values(), strict=True):
             source.accepted += count
         new = np.zeros(len(old), np.int32)
         if labels:
-            new[:] = [codes.get(label or "", 0) for label in labels[len(labels) - len(old) :]]
-        rows = Counter(dict.fromkeys(codes.values(), 0))
-        rows.update(new[new > 0].tolist())
-        rows.subtract(old[old > 0].tolist())
+            last: Sequence[Any] = labels[len(labels) - len(old) :]
+            new[:] = list(map(self._code_of.get, last, repeat(0)))
+        np.add.at(self._rows, new, 1)
+        np.subtract.at(self._rows, old, 1)
         for span in spans:
             self.codes[span], new = new[: span.stop - span.start], new[span.stop - span.start :]
-        for code, change in rows.items():
-            self._rows[code] += change
-            self._settle(code)
+        self._forget(len(labels) if labels else len(old))
 
     def report(self, reports: Iterable[Report], now: float) -> None:
-        for (label, rejected, field, reason), count in Counter(reports).items():
-            code, source = self._hear(label, now) if label else (0, self.unlabelled)
+        counts, rejections = Counter(reports), Counter[str]()
+        for (label, rejected, _, _), count in counts.items():
+            rejections[label] += count * rejected
+        del rejections[""]
+        self._hear(rejections, now)
+        for (label, rejected, field, reason), count in counts.items():
+            source = self.get(label) or self.unlabelled
             source.last_heard = now
             self.rejections += count * rejected
             source.rejected += count * rejected
@@ -101,38 +105,52 @@ class Sources:
                 by_reason[reason] = by_reason.pop(reason, 0) + count
                 if len(by_reason) > limits.MAX_REASONS:
                     del by_reason[next(iter(by_reason))]
-            self._settle(code)
+        self._forget(counts.total())
 
     def restore(self, saved: Iterable[Source], now: float) -> None:
         """After the saved points have been written. Each `last_heard` counts from `now`, and so is not above 0."""
-        for each in sorted(saved, key=lambda source: source.last_heard):
-            code, _ = self._hear(each.label, now)
+        ordered = {each.label: each for each in sorted(saved, key=lambda source: source.last_heard)}
+        self._hear(dict.fromkeys(ordered, 0), now)
+        for label, each in ordered.items():
+            code = self._code_of[label]
             self.by_code[code] = replace(each, last_heard=now + each.last_heard)
-            self._settle(code)
+            self._records[code] = min(each.accepted + each.rejected, REGULAR_RECORDS)
+        self._forget(len(ordered))
 
-    def _hear(self, label: str, now: float) -> tuple[int, Source]:
-        """The caller must `_settle` the code. Until then it cannot be evicted."""
-        self.changes += 1
-        if not (code := self._code_of.get(label, 0)):
+    def _hear(self, records: Mapping[str, int], now: float) -> list[Source]:
+        """The source of each label, which has sent so many more records that were accepted or rejected."""
+        by_code, code_of = self.by_code, self._code_of
+        for label in filterfalse(code_of.__contains__, records):
             if not self._free:
-                self._free.append(len(self.by_code))
-                self.by_code.append(None)
-                self._rows.append(0)
-            code = self._code_of[label] = self._free.pop()
-        self._rare.pop(code, None)
-        self._regular.pop(code, None)
-        source = self.by_code[code] = self.by_code[code] or Source(label)
-        source.last_heard = now
-        return code, source
+                self._free.append(len(by_code))
+                by_code.append(None)
+            code = code_of[label] = self._free.pop()
+            by_code[code] = Source(label)
+        if (lacking := len(by_code) - len(self._rows)) > 0:
+            facts = np.stack([self._rows, self._records, self._heard])
+            self._rows, self._records, self._heard = np.pad(facts, ((0, 0), (0, lacking + len(by_code) // 2)))
+        codes = list(map(code_of.__getitem__, records))
+        sources: list[Any] = list(map(by_code.__getitem__, codes))
+        for source in sources:
+            source.last_heard = now
+        places = np.array(codes, np.intp)
+        self._records[places] += np.array(list(records.values()), np.int64)
+        self._heard[places] = np.arange(self.changes + 1, self.changes + 1 + len(codes))
+        self.changes += len(codes)
+        return sources
 
-    def _settle(self, code: int) -> None:
-        if self._rows[code] or not (source := self.by_code[code]):
+    def _forget(self, records: int) -> None:
+        self._unswept += records
+        if len(self) <= limits.MAX_LABELS or self._unswept <= len(self) // 8:
             return
-        unused = self._regular if source.accepted + source.rejected >= REGULAR_RECORDS else self._rare
-        unused[code] = None
-        if len(unused) > limits.MAX_LABELS:
-            oldest, _ = unused.popitem(last=False)
-            evicted, self.by_code[oldest] = self.by_code[oldest], None
-            assert evicted
-            del self._code_of[evicted.label]
-            self._free.append(oldest)
+        self._unswept = 0
+        unused, regular = (self._rows == 0) & (self._heard > 0), self._records >= REGULAR_RECORDS
+        for codes in (np.flatnonzero(unused & regular), np.flatnonzero(unused & ~regular)):
+            if (excess := len(codes) - limits.MAX_LABELS) > 0:
+                oldest = codes[np.argpartition(self._heard[codes], excess)[:excess]]
+                self._records[oldest] = self._heard[oldest] = 0
+                for code in oldest.tolist():
+                    source, self.by_code[code] = self.by_code[code], None
+                    assert source
+                    del self._code_of[source.label]
+                    self._free.append(code)

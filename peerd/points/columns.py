@@ -73,7 +73,7 @@ def _packed(values: list[float]) -> Floats:
 
 
 def with_nan(rows: Rows) -> list[int]:
-    return np.unique(np.flatnonzero(np.isnan(rows)) // rows.shape[1]).tolist()
+    return list(dict.fromkeys((np.flatnonzero(np.isnan(rows)) // rows.shape[1]).tolist()))
 
 
 def run_of(rows: Rows, labels: Any = None, times: Any = None, odd: Iterable[int] = ()) -> Run:

@@ -4,9 +4,8 @@ A value is fresh until it has been in a point. A record makes one point at most:
 would overwrite a fresh value. In that case the point has the value that would have been lost, and the new one waits.
 """
 
-import math
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -21,7 +20,7 @@ class Device(Struct, array_like=True):
 
 class Holder:
     """
-    >>> holder, nan = Holder(2, hold=60), math.nan
+    >>> holder, nan = Holder(2, hold=60), float("nan")
     >>> [holder.put("a", row, 0, 0) for row in ([1, nan], [nan, 2], [3, nan], [4, nan])]
     [None, [1, 2], None, [3, 2]]
     """
@@ -35,17 +34,17 @@ class Holder:
     def put(self, label: str, row: Sequence[float], time: float, now: float) -> list[float] | None:
         """The point that this record makes, if any. `row` has NaN for what the record lacks."""
         device = self._device(label, now)
-        new = {index: (value, time) for index, value in enumerate(row) if not math.isnan(value)}
-        before, device.readings = device.readings, device.readings | new
-        repeats = not device.fresh.isdisjoint(new)
-        device.fresh |= new.keys()
-        if len(device.fresh) == self._dim and (point := self._point(device.readings, time)):
-            device.fresh = set()
+        readings, fresh = device.readings, device.fresh
+        new = {index: (value, time) for index, value in enumerate(row) if value == value}  # NaN alone differs.
+        overdue = None if fresh.isdisjoint(new) else self._point(readings, time, new)
+        readings.update(new)
+        fresh.update(new)
+        if len(fresh) == self._dim and (point := self._point(readings, time)):
+            fresh.clear()
             return point
-        if repeats and (point := self._point(before, time, new)):
+        if overdue:
             device.fresh = set(new)
-            return point
-        return None
+        return overdue
 
     def clear(self, label: str, indexes: Iterable[int]) -> None:
         if device := self.devices.get(label):
@@ -54,16 +53,21 @@ class Holder:
                 device.fresh.discard(index)
 
     def _point(
-        self, readings: dict[int, tuple[float, float]], time: float, repeated: Iterable[int] = ()
+        self, readings: dict[int, tuple[float, float]], time: float, repeated: Container[int] = ()
     ) -> list[float] | None:
-        others = readings.keys() - repeated
-        if len(readings) < self._dim or any(abs(time - readings[index][1]) > self._hold for index in others):
+        if len(readings) < self._dim:
             return None
+        for index, (_, then) in readings.items():
+            if abs(time - then) > self._hold and index not in repeated:
+                return None
         return [readings[index][0] for index in range(self._dim)]
 
     def _device(self, label: str, now: float) -> Device:
-        device = self.devices[label] = self.devices.pop(label, Device())
-        device.heard = now
+        if device := self.devices.get(label):
+            self.devices.move_to_end(label)
+            device.heard = now
+            return device
+        device = self.devices[label] = Device(heard=now)
         silent = now - self._hold - limits.LATE_SECONDS  # Records that have their own times may come with a delay.
         while len(self.devices) > self._most or next(iter(self.devices.values())).heard < silent:
             self.devices.popitem(last=False)

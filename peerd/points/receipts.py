@@ -7,7 +7,7 @@ from peerd import limits
 from peerd.points.batch import Batch
 from peerd.points.schema import Schema
 
-_SETTINGS = ("label_field", "time_field", "vector_field", "hold")
+_SETTINGS = ("label_field", "time_field", "vector_field", "hold", "missing", "bounds")
 
 
 class RecordError(TypedDict):
@@ -27,8 +27,19 @@ class Receipt(TypedDict):
 
 
 def schema_of(receipt: Receipt) -> Schema:
-    settings = receipt.get("settings", {})
-    return Schema(tuple(receipt["fields"]), **{name: settings[name] for name in _SETTINGS if name in settings})
+    settings = {name: value for name, value in receipt.get("settings", {}).items() if name in _SETTINGS}
+    settings["missing"] = tuple(settings.get("missing", ()))
+    settings["bounds"] = {name: tuple(ends) for name, ends in settings.get("bounds", {}).items()}
+    return Schema(tuple(receipt["fields"]), **settings)
+
+
+def _settings(schema: Schema) -> dict[str, Any]:
+    """JSON has no infinity, and no value beyond the largest is taken anyway."""
+    most = limits.MAX_VALUE
+    settings = {name: getattr(schema, name) for name in _SETTINGS}
+    settings["missing"] = [marker for marker in schema.missing if abs(marker) <= most]
+    settings["bounds"] = {name: [max(low, -most), min(high, most)] for name, (low, high) in schema.bounds.items()}
+    return {name: value for name, value in settings.items() if value}
 
 
 class Count:
@@ -59,6 +70,6 @@ class Count:
         )
         if schema.hold:
             receipt["held"] = self.held
-        if not schema.plain:
-            receipt["settings"] = {name: value for name in _SETTINGS if (value := getattr(schema, name))}
+        if settings := _settings(schema):
+            receipt["settings"] = settings
         return receipt

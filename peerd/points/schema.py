@@ -38,11 +38,6 @@ class Schema:
         return Names((*self.keys, self.label_field, self.time_field))
 
     @cached_property
-    def plain(self) -> bool:
-        """Whether a record gives nothing but its fields, so that many can be read in one step."""
-        return not (self.label_field or self.time_field or self.vector_field or self.hold)
-
-    @cached_property
     def for_questions(self) -> "Schema":
         """For points to predict: each stands by itself, and needs no label or time."""
         return replace(self, label_field=None, time_field=None, hold=None)

@@ -24,7 +24,7 @@ from peerd.errors import InputError
 from peerd.points.batch import Batch, Fault, no_points
 from peerd.points.checks import check
 from peerd.points.formats import messages
-from peerd.points.formats.arrays import NPY, NpyReader
+from peerd.points.formats.arrays import GZIP, NPY, PARQUET, ZIP, NpyReader
 from peerd.points.formats.lines import Lines
 from peerd.points.formats.packed import PackedReader, is_msgpack
 from peerd.points.formats.text import TextReader, refuse_http
@@ -33,7 +33,7 @@ from peerd.points.schema import Schema
 from peerd.points.values import number
 
 Reader = TextReader | PackedReader | NpyReader
-ONLY_IN_FILES = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"\x1f\x8b", b"PAR1\x15", b"PK\3\4")
+ONLY_IN_FILES = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, GZIP, PARQUET, ZIP)
 
 _TOKEN_SLACK = 64  # Bytes around a token: a msgpack head, or a byte-order mark, spaces and a line end.
 _NO_TOKEN = "the token is missing or wrong; send it as the first line or value"
@@ -168,7 +168,7 @@ def may_be_a_file(head: bytes, schema: Schema, text: bool, complete: bool = True
     >>> [may_be_a_file(head, Schema(("x", "y")), False) for head in heads]
     [False, False, False, False, True, True, True]
     """
-    if not head or head.startswith((NPY, *ONLY_IN_FILES[2:])) or is_msgpack(head, text):
+    if not head or head.startswith((NPY, GZIP, PARQUET, ZIP)) or is_msgpack(head, text):
         return False
     line = re.split(rb"[\r\n]", head.removeprefix(codecs.BOM_UTF8).lstrip(), maxsplit=1)[0].decode(errors="replace")
     row = line.split(",")

@@ -24,8 +24,8 @@ def test_each_row_keeps_its_label_while_others_are_forgotten(monkeypatch):
         window.sources.report([Report(str(random.integers(50)), True)], 0.0)
         sent += labels
         assert labels_of(window) == sent[-10:]
-        assert len(window.sources) <= 10 + 2 * 3
-    assert len(window.sources.by_code) <= 1 + 10 + 2 * 3 + 13
+        assert len(window.sources) <= 10 + 2 * 3 + 2
+    assert len(window.sources.by_code) <= 1 + 10 + 2 * 3 + 2 + 13
 
 
 def test_request_ids_do_not_push_out_a_silent_device(monkeypatch):
@@ -37,4 +37,6 @@ def test_request_ids_do_not_push_out_a_silent_device(monkeypatch):
         add(window, [f"request-{number}"], now=3.0)
     device = window.sources.get("device")
     assert (device.last_heard, device.accepted, device.rejected, device.rejected_by_field) == (2.0, 30, 3, {"x": 2})
-    assert (window.sources.get("request-0"), len(window.sources)) == (None, 31)
+    assert window.sources.get("request-0") is None
+    assert all(window.sources.get(f"request-{number}") for number in range(970, 1000))
+    assert len(window.sources) <= 31 + 4

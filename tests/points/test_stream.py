@@ -220,7 +220,7 @@ def test_a_long_batch_is_not_held_whole(size):
     stream, batches = Stream(Schema(default_fields(3)), 10), []
     for start in range(0, len(data), size):
         batches += stream.feed(data[start : start + size])
-        assert stream.buffered * limits.MAX_INGEST_CONNECTIONS <= limits.MAX_INGEST_BUFFERED_BYTES
+        assert stream.buffered <= 1 << 14
     expected = np.vstack([[1, 2, 3], np.delete(rows, 150_000, axis=0), [4, 5, 6]])
     assert np.array_equal(np.concatenate([batch.points for batch in batches]), expected)
     assert list(reasons(stream.receipt())) == [2, 150_003]

@@ -60,7 +60,7 @@ def test_any_extension_is_a_finite_array_or_is_refused(code, data):
         b"\x02\x91\x63",
         b"\x03\x91\x00\x00",
         b"\xff" + (limits.MAX_FRAME_BYTES + 1).to_bytes(4),
-        framed(b"\x92\x00" + b"\x91" * 100_000 + b"\x00"),
+        framed(b"\x92\x00" + b"\x91" * 10_000_000 + b"\x00"),
         framed(b"\x93\x0f\x00\x92\x02\xdd\xff\xff\xff\xff"),
         framed(b"\x92\x07\xa3\xff:1"),
         encode(Redirect("no port", "enter")),

@@ -25,11 +25,11 @@ from peerd.points.files import binary
 from peerd.points.files.guess import FEW_LINES, HEAD_BYTES, HEAD_LINES, Guess, guess
 from peerd.points.files.options import ReadOptions as ReadOptions
 from peerd.points.files.source import STDIN, Source, decoder_for
-from peerd.points.formats.arrays import NPY
+from peerd.points.formats.arrays import NPY, PARQUET, ZIP
 from peerd.points.formats.lines import Lines
 from peerd.points.formats.packed import is_msgpack
 from peerd.points.intake import Intake
-from peerd.points.schema import listing
+from peerd.points.schema import are_unnamed, listing
 
 _PIPE_SECONDS = 0.3
 _MOST_REASONS = 1000  # A reason may quote a unit, so an endless pipe could have endless reasons.
@@ -43,6 +43,7 @@ class PointFile:
         self.name = "standard input" if path == STDIN else str(path)
         self.source = Source(path)
         self.notes: list[str] = []  # Choices that the user should hear of.
+        self.is_array = False
         self.rows = 0  # That were not skipped.
         self.skipped: Counter[str] = Counter()  # By reason.
         self._first: dict[str, int] = {}  # The row in which each reason first came up.
@@ -97,10 +98,11 @@ class PointFile:
     def _open(self, options: ReadOptions) -> binary.Opened:
         chunks = self.source.chunks()
         head = next(chunks, b"")
-        if head.startswith((NPY, b"PAR1\x15", b"PK\3\4")):
+        if head.startswith((NPY, PARQUET, ZIP)):
             file = self.source.plain_path or io.BytesIO(b"".join(chain([head], chunks)))
-            if not head.startswith(b"PK"):
-                return (binary.open_npy if head.startswith(NPY) else binary.open_parquet)(file, options)
+            self.is_array = head.startswith(NPY)
+            if not head.startswith(ZIP):
+                return (binary.open_npy if self.is_array else binary.open_parquet)(file, options)
             sheet = binary.sheet_as_csv(file, self.notes)
             return self._open_text(sheet, Lines(), replace(options, separator=",", decimal=options.decimal or "."))
         if head and is_msgpack(head, text=not _NOT_TEXT.search(head, 0, 256)):
@@ -150,7 +152,7 @@ def open_files(paths: Iterable[str | Path], options: ReadOptions) -> Iterator[Po
     """Each file in turn. Where the options name no fields, those of the first file hold for the rest."""
     for path in paths:
         file = PointFile(path, options)
-        if not options.fields and not options.vector_field:
+        if not (options.fields or options.vector_field or (file.is_array and are_unnamed(file.fields))):
             named = "" if options.columns else "; pick others with --fields or --columns"
             file.notes.append(f"the fields are {listing(file.fields)}{named}")
         options = replace(options, fields=file.fields)

@@ -5,15 +5,18 @@ import gzip
 import io
 import math
 import os
-import select
+import queue
 import stat
+import threading
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from peerd.errors import InputError
+from peerd.points.formats.arrays import GZIP
 
 STDIN = "-"
 
@@ -34,7 +37,9 @@ class Source:
     def chunks(self) -> Iterator[bytes]:
         """While a pipe has nothing more, an empty chunk comes now and then."""
         try:
-            yield from self._read()
+            chunks = self._read()
+            yield from islice(chunks, 1)
+            yield from self._with_pauses(chunks) if self.size is None else chunks
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"the gzip data is damaged or cut short ({error})") from error
         except OSError as error:
@@ -45,17 +50,37 @@ class Source:
         with io.BufferedReader(io.FileIO(0 if piped else self._path, closefd=not piped), _READ_BYTES) as raw:
             status = os.fstat(raw.fileno())
             self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP) else raw
             self.plain_path = str(self._path) if file is raw and self.size and not piped else None
             read = file.read1 if self.size is None else file.read  # A pipe is not waited on for a full chunk.
             while data := read(_READ_BYTES):
-                self.position, self.paused = 0 if self.size is None else raw.tell(), False
+                self.position = 0 if self.size is None else raw.tell()
                 yield data
-                while self.size is None and not select.select([raw], [], [], _PAUSE_SECONDS)[0]:
-                    self.paused = True
-                    yield b""
-                    if file is not raw:  # gzip may hold data that `select` cannot see.
-                        break
+
+    def _with_pauses(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """A thread waits for the pipe, since Windows can wait with a time limit only for sockets."""
+        arrived: queue.Queue[bytes | Exception | None] = queue.Queue(1)
+
+        def wait() -> None:
+            try:
+                for chunk in chunks:
+                    arrived.put(chunk)
+                arrived.put(None)
+            except Exception as error:
+                arrived.put(error)
+
+        threading.Thread(target=wait, name="pipe", daemon=True).start()
+        while True:
+            try:
+                chunk = arrived.get(timeout=_PAUSE_SECONDS)
+            except queue.Empty:
+                chunk = b""
+            if chunk is None:
+                return
+            if isinstance(chunk, Exception):
+                raise chunk
+            self.paused = not chunk
+            yield chunk
 
 
 def decoder_for(head: bytes) -> codecs.IncrementalDecoder:

@@ -1,6 +1,7 @@
 """Points that are already in memory: an (n, d) array, a list of records, a data frame, or the bytes of a .npy file."""
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from peerd import limits
 from peerd.errors import InputError
@@ -19,7 +21,7 @@ from peerd.points.records import ABSENT, NO_FIELD, RecordReader
 from peerd.points.schema import TWICE, Schema, are_unnamed, listing
 from peerd.points.values import is_marker
 
-NPY = b"\x93NUMPY"
+NPY, GZIP, PARQUET, ZIP = b"\x93NUMPY", b"\x1f\x8b", b"PAR1\x15", b"PK\3\4"  # How such files open. Excel's is a zip.
 
 
 def read(schema: Schema, points: Any, labels: Any = None) -> Batch:
@@ -140,10 +142,18 @@ def _matrix(points: Any, fields: tuple[str, ...]) -> Any:
 
 
 def load_npy(file: str | io.BytesIO) -> Any:
-    """A path is mapped, not read. NumPy would pass over the further arrays that repeated calls of `save` leave."""
+    """Its values are not copied. NumPy would pass over the further arrays that repeated calls of `save` leave."""
     try:
-        array = np.load(file, mmap_mode="r" if isinstance(file, str) else None, allow_pickle=False)
-        more = Path(file).stat().st_size > array.offset + array.nbytes if isinstance(file, str) else file.read(1)
+        if isinstance(file, str):
+            array = np.load(file, mmap_mode="r", allow_pickle=False)
+            more = Path(file).stat().st_size > array.offset + array.nbytes
+        else:
+            file.seek(0)
+            read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+            shape, by_columns, kind = read_header(file)
+            data = file.getbuffer()[file.tell() :]
+            array = np.frombuffer(data, kind, math.prod(shape)).reshape(shape, order="F" if by_columns else "C")
+            more = len(data) > array.nbytes
     except Exception as error:  # NumPy lets through whatever a damaged header makes Python's own parser raise.
         raise InputError("the .npy file is damaged or cut short, or holds Python objects") from error
     if more:
@@ -157,18 +167,21 @@ class NpyReader:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._file = io.BytesIO()
+        self._size = 0
 
     @property
     def buffered(self) -> int:
-        return self._file.tell()
+        return self._size
 
     def feed(self, data: bytes) -> Iterator[Batch]:
-        if self._file.write(data) and self.buffered > limits.MAX_BODY_BYTES:
+        self._size += self._file.write(data)
+        if self._size > limits.MAX_BODY_BYTES:
             raise InputError(f"a .npy file may have {limits.MAX_BODY_BYTES:,} bytes; `peerd feed` reads larger ones")
         return iter(())
 
     def end(self) -> Iterator[Batch]:
-        self._file.seek(0)
         array, step = load_npy(self._file), self.schema.batch_records
         step = max(step, self.schema.dim) if array.ndim == 1 else step  # It may be a single point.
-        return (read(self.schema, array[at : at + step]) for at in range(0, len(array), step))
+        # Each part is copied, so that whoever keeps it does not keep the whole file.
+        yield from (read(self.schema, array[at : at + step].copy()) for at in range(0, len(array), step))
+        self._file, self._size = io.BytesIO(), 0

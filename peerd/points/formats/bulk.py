@@ -38,6 +38,7 @@ class Shape(NamedTuple):
 
 def run_by_shapes(schema: Schema, records: Sequence[Any], learn: Callable[[Any], Shape | None]) -> Run:
     rows = np.full((len(records), schema.dim), math.nan)
+    label, time = len(schema.keys), len(schema.keys) + 1
     extras: dict[int, Any] = {}
     unread, odd, misses = list(range(len(records))), [], 0
     for _ in range(_MOST_SHAPES):
@@ -52,7 +53,7 @@ def run_by_shapes(schema: Schema, records: Sequence[Any], learn: Callable[[Any],
         if len(found) == len(records):
             some, others = _columns(schema, shape, found)
             if some.shape == rows.shape:
-                return run_of(some, *map(others.get, _extra_indexes(schema)), with_nan(some))
+                return run_of(some, others.get(label), others.get(time), with_nan(some))
         misses += len(found) < LEAST_RUN
         if not found:
             continue
@@ -63,12 +64,8 @@ def run_by_shapes(schema: Schema, records: Sequence[Any], learn: Callable[[Any],
         odd += places[with_nan(some)].tolist()
         for index, values in others.items():
             extras.setdefault(index, np.full(len(records), None))[places] = values
-    labels, times = (extras[index].tolist() if index in extras else None for index in _extra_indexes(schema))
+    labels, times = (extras[index].tolist() if index in extras else None for index in (label, time))
     return run_of(rows, labels, times, odd + unread)
-
-
-def _extra_indexes(schema: Schema) -> tuple[int, int]:
-    return len(schema.keys), len(schema.keys) + 1
 
 
 def _columns(schema: Schema, shape: Shape, found: list[Any]) -> tuple[Rows, dict[int, list[Any]]]:

@@ -32,7 +32,8 @@ EXT32 = 0xC9
 _SLICE_BYTES = 1 << 15  # Of short values, which the framer gets in one step.
 _SLICE_VALUES = 512  # Between two chances for the caller to do something else.
 _SCREEN_BYTES = 1 << 19  # Of a long batch in one step. At twice this, glibc pages each copy in afresh.
-_BLOCK_BYTES = limits.MAX_INGEST_BUFFERED_BYTES // limits.MAX_INGEST_CONNECTIONS  # Every connection may hold so much.
+_BLOCK_BYTES = 1 << 14  # A sender that pauses within a long batch leaves less than this, or than a row, with the peer.
+_COPIED_BYTES = 1 << 17  # A shorter batch is sent in one piece with its head.
 _FRAME_BYTES = 1 << 22  # Of the batches that `pack` makes.
 # By first byte: the size of the length that follows it, for bin, ext, str, array and map.
 _LENGTH_BYTES = dict(
@@ -118,7 +119,7 @@ class PackedReader:
             return
         row = BATCH_TYPES[kind].itemsize * self.schema.dim
         arrived = len(self._held) + len(data)
-        ready = arrived - arrived % (_BLOCK_BYTES // row * row) if self._lacking else arrived
+        ready = arrived - arrived % (max(_BLOCK_BYTES // row, 1) * row) if self._lacking else arrived
         if not ready:
             self._held += data
             return
@@ -236,4 +237,4 @@ def pack(batch: Batch, schema: Schema) -> Iterator[bytes | memoryview]:
         bodies = (block.data.cast("B") for block in blocks)
     for body in bodies:
         head = struct.pack(">BIb", EXT32, len(body), kind)
-        yield from (head + body,) if len(body) < _BLOCK_BYTES else (head, body)  # A copy, or a packet more.
+        yield from (head + body,) if len(body) < _COPIED_BYTES else (head, body)  # A copy, or a packet more.

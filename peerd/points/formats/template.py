@@ -66,7 +66,8 @@ def _spans(line: str) -> list[tuple[int, int, str]]:
 
 def _pattern(line: str, spans: list[tuple[int, int, str]], roles: dict[int, int], dim: int) -> re.Pattern[str]:
     """`roles` has the index of the wanted name for some of the spans. What follows a field's number must stay."""
-    parts, end = [], 0
+    parts: list[str] = []
+    end = 0
     for at, (start, stop, part) in enumerate(spans):
         if roles.get(at, dim) < dim:
             number = re.match(_NUMBER, line[start:stop])

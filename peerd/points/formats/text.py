@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from peerd.errors import InputError
-from peerd.points.batch import Batch, Fault, Record, Run, batches, gather
+from peerd.points.batch import Batch, Fault, Record, Run, batches, gather, no_points
 from peerd.points.formats import headers, messages
 from peerd.points.formats.bulk import LEAST_RUN, Shape, run_by_shapes, shape_of
 from peerd.points.formats.lines import Lines, mend
@@ -50,7 +50,11 @@ class TextReader:
 
     def feed(self, data: bytes) -> Iterator[Batch]:
         for text in self._lines.feed(data):
-            yield from self.read(text)
+            batch = None
+            for batch in self.read(text):
+                yield batch
+            if batch is None:  # The caller can pause only at a batch, and blank lines give none.
+                yield no_points(self.schema.dim)
 
     def end(self) -> Iterator[Batch]:
         yield from self.read(self._lines.end(), last=True)
