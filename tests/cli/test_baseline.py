@@ -46,3 +46,9 @@ def test_a_saved_baseline_serves_a_simulation_and_must_fit_the_fields(files, tmp
     assert 700 < rose < 800 < 1000 < fell < 1200
     refused = peerd("run", "--fields=a,b", "--baseline", saved, "--listen=none", "--ingest=none", "--http=none")
     assert (refused.returncode, "is of the fields ['heat', 'load']" in refused.stderr) == (2, True)
+
+
+def test_rows_that_the_peer_would_reject_stay_out_of_the_baseline(launch, files):
+    files[0].write_text(files[0].read_text() + "\n00,-200,0" * 100 + "\n00,0,1e9" * 100)
+    peer = launch(fields="heat,load", missing=-200, bounds="load=-1e6:1e6", k=0)
+    assert "baseline: 3,000 points" in peerd("baseline", *files, "--http", peer.http, check=True).stdout
