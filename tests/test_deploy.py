@@ -17,6 +17,7 @@ from peerd import Client, Config, PeerdError
 from peerd.config.options import ModelOptions
 from peerd.config.sources import from_file
 from tests.peers import free_address, peerd, wait_for
+from tests.runtime.tls.issuer import Issuer
 
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
@@ -81,6 +82,14 @@ def test_compose_keeps_generated_points_apart_from_the_users(tmp_path):
         assert (status["window"]["points"], status["mean"]["center"]) == (2, [2, 3])
 
 
+@needs("openssl")
+def test_the_compose_health_check_speaks_tls_where_the_peer_does(launch, tmp_path):
+    pair = Issuer(tmp_path).issue()
+    peer, variables = launch(dim=2, **pair), {"PEERD_TLS_CERT_FILE": str(pair["tls_cert_file"])}
+    assert healthy(peer.http, **variables)
+    assert not healthy(peer.http)
+
+
 def test_compose_passes_on_every_model_setting_and_publishes_only_to_loopback():
     passed_on = re.findall(r"^  PEERD_(\w+):$", COMPOSE, re.MULTILINE)
     assert {name.lower() for name in passed_on} >= ModelOptions.model_fields.keys()
@@ -138,6 +147,10 @@ def test_the_manifests_build_with_their_secret(tmp_path):
     for name in ("cluster.key", "token"):
         (folder / name).write_text("secret")
     built = check("kubectl", "kustomize", folder).stdout
+    listing = folder / "kustomization.yaml"
+    listing.write_text(listing.read_text().replace("# patches:\n# ", "patches:\n"))
+    with_tls = check("kubectl", "kustomize", folder).stdout
+    assert with_tls.count("scheme: HTTPS") == built.count("httpGet") == 3
     assert sorted(re.findall(r"^kind: (\w+)", built, re.MULTILINE)) == [
         *("ConfigMap", "Secret", "Service", "Service", "StatefulSet")
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from peerd import limits
 from peerd.core.drift.sites import Look, Site, State
 from peerd.core.drift.view import SiteChanged
-from peerd.core.drift.watch import REJECTED_SHARE, REJECTIONS
+from peerd.core.drift.watch import is_rejecting
 from peerd.core.local import Local
 from peerd.numerics.sources import REGULAR_RECORDS, Report
 
@@ -42,7 +42,7 @@ class Rejections:
     def judge(self) -> None:
         for label, counts in list(self.counts.items()):
             accepted, rejected = self._accepted(label) - counts.accepted_before, counts.rejected.total()
-            if rejected >= max(REJECTIONS, REJECTED_SHARE * (accepted + rejected)):
+            if is_rejecting(accepted, rejected):
                 self.counts[label] = _Counts(self._accepted(label))
                 if label not in self.sites:
                     self.sites[label] = self._announce(label, "rejecting", counts)

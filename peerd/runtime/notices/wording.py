@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from peerd.core.drift.view import LEADING, DriftChanged, SiteStatus
+from peerd.core.drift.view import LEADING, DriftChanged, SiteStatus, site_name
 from peerd.core.monitors.threshold import ThresholdChanged
 from peerd.core.news.messages import Posting
 from peerd.core.snapshot import Snapshot, timestamp
@@ -93,7 +93,7 @@ def _figure(value: float, sign: str = "") -> str:
 
 
 def _name(each: Mapping[str, Any]) -> str:
-    return f"peer {each['peer']!r}" if each["label"] is None else f"site {each['label']!r} at peer {each['peer']!r}"
+    return site_name(each["peer"], each["label"])
 
 
 def _fault(each: Mapping[str, Any]) -> str:

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import ssl
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from peerd.runtime.notices import notifier, outbox, policy
 from tests.peers import until
 from tests.runtime.http.web import call
 from tests.runtime.ingest.test_mqtt import Broker, needs_mosquitto
+from tests.runtime.tls.issuer import Issuer
 
 SECRET = "T0-s3cret"
 
@@ -193,3 +196,22 @@ async def test_only_refusals_of_the_notice_itself_drop_it(embed, hook, monkeypat
     box = peer._service.outboxes[0]
     await until(lambda: box.sent or box.dropped)
     assert (len(hook), box.dropped) == (1 - dropped, dropped)
+
+
+async def test_an_https_webhook_gets_a_notice_only_with_a_trusted_certificate(embed, launch, tmp_path):
+    hook, app, issuer = Hook(), web.Application(), Issuer(tmp_path)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(*issuer.issue().values())
+    app.router.add_post("/", hook.take)
+    hook.answers, server = [], TestServer(app)
+    await server.start_server(ssl=context)
+    try:
+        settings = {"notify": str(server.make_url("/")), "notify_after": 0, "threshold": 5, "tau": "50ms"}
+        wary = await embed(**settings)
+        wary.add([[0, 9]])
+        await until(lambda: "its certificate" in str(wary.status()["hints"]))
+        assert not hook
+        launch(dim=2, env=os.environ | {"SSL_CERT_FILE": str(issuer.ca_file)}, **settings).send([[0, 9]])
+        await until(lambda: hook)
+    finally:
+        await server.close()
