@@ -90,7 +90,7 @@ async def sent(request: web.Request, made: Encoded, claim: Claim, code: int = 20
                 await pace.wait(writer.write(piece))
                 await pace.wait(writer.drain())
                 pace.moved(len(piece))
-                await turns.take_long()
+                await turns.take(long=True)
     except BusyError:
         connection.abort()
     return response

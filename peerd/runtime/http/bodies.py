@@ -106,7 +106,7 @@ class Body:
 
     async def _next(self, kept: int = 0) -> bytes:
         if not self._quick:
-            await self._request.app[TURNS].take_long()
+            await self._request.app[TURNS].take(long=True)
         return await self._upload.read(kept + self._kept + self.stream.buffered)
 
     def _feed(self, data: bytes) -> Awaitable[None]:
@@ -117,7 +117,7 @@ class Body:
         for number, batch in enumerate(batches):
             await self._use(batch)
             if number:
-                await self._request.app[TURNS].take_long()
+                await self._request.app[TURNS].take(long=True)
 
     async def _open(self) -> DamagedBodyError | None:
         """A body of a set length is judged by its first line or a fixed head, so the cuts of TCP change nothing.

@@ -5,6 +5,7 @@ as soon as its sender closes. Here a connection reads on only when its request h
 """
 
 import asyncio
+import socket
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, cast
@@ -15,6 +16,7 @@ from peerd import limits
 
 MOST_BYTES, ALL_BYTES = 1 << 19, 1 << 23  # With many connections each reads and writes less at a time...
 AHEAD_BYTES = 1 << 14  # ...down to this. One that holds more, which no request has used, pauses.
+UNSENT_BYTES = 1 << 18  # That the kernel takes for a client. It would take megabytes for one that does not read.
 START_PASSES = 8  # Of the event loop. aiohttp takes three from a request's first bytes to its handler.
 ENDED_SECONDS = 0.5  # For an answer to a client that has shut its side. As a rule such a client has left.
 
@@ -121,6 +123,8 @@ class Connection(asyncio.BufferedProtocol, asyncio.Protocol, asyncio.Transport):
             self._refuse(BUSY)
             return
         self._transport.set_write_buffer_limits(1, 0)  # Any byte that the kernel does not take counts as unread.
+        if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+            self.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
         self._timers["token"] = self._loop.call_later(limits.TOKEN_SECONDS, self.abort)
         self._handler = self._all.handlers()
         self._handler.connection_made(self)
@@ -226,6 +230,7 @@ class Connection(asyncio.BufferedProtocol, asyncio.Protocol, asyncio.Transport):
     def _interrupt_body(self) -> None:
         if self._request and self._is_starved():
             self._request.content.set_exception(web.RequestPayloadError())
+            self._request.content.feed_eof()  # Or aiohttp would read on after the answer, and log the error.
 
     def _allow_time(self) -> None:
         self._timers["ended"] = self._loop.call_later(ENDED_SECONDS, self._give_up)

@@ -69,7 +69,7 @@ async def _document(request: web.Request, claim: Claim) -> bytes:
             document += await upload.read(len(document))
             if upload.size > limits.MAX_BASELINE_BYTES:
                 raise Refusal(413, f"a baseline has at most {limits.MAX_BASELINE_BYTES} bytes")
-            await request.app[TURNS].take_long()
+            await request.app[TURNS].take(long=True)
     except DamagedBodyError as error:
         raise Refusal(400, str(error)) from None
     await claim.hold(len(document))

@@ -80,7 +80,7 @@ async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
     connection.begin(request)
     try:
         if request.path not in OPEN_ROUTES:
-            await (app[TURNS].take() if is_quick(request) else app[TURNS].take_long())
+            await app[TURNS].take(long=not is_quick(request))
         if app[GUARD].check(request):
             connection.let_in()
         return await handler(request)

@@ -16,7 +16,7 @@ from peerd.runtime.http.connections import Connections
 from tests.peers import until
 from tests.runtime.http.web import call
 
-ROWS = 400_000  # Their answer is more than the kernel takes for a client that does not read.
+ROWS = 200_000  # Their answer is more than the kernel takes for a client that does not read.
 MANY = gzip.compress(b"[1,2]\n" * ROWS)
 GZIP = {"Content-Encoding": "gzip"}
 
@@ -48,11 +48,10 @@ async def peer(embed, monkeypatch):
 
 @pytest.fixture
 def connections(monkeypatch):
-    """The server's connections, with small buffers in the kernel."""
+    """The server's connections."""
     found, admit = set(), Connections.admit
 
     def noting(self, connection):
-        connection.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
         found.add(self)
         return admit(self, connection)
 
@@ -174,11 +173,12 @@ async def test_blank_lines_count_against_the_limit_of_predict(peer, monkeypatch)
     assert (await call(peer, "/predict", gzip.compress(b"\n" * 200_000), GZIP))[0] == 413
 
 
-async def test_a_body_that_its_sender_cuts_short_gets_a_receipt(peer, hog):
+async def test_a_body_that_its_sender_cuts_short_gets_a_receipt(peer, hog, caplog):
     client = await hog(peer, post(b"/points", b"1,2\n3,4", missing=1))
+    await until(lambda: peer.status()["ingest"]["accepted"] == 3)
     client.shutdown(socket.SHUT_WR)
     receipt = json.loads((await rest(client)).partition(b"\r\n\r\n")[2])
-    assert (receipt["accepted"], receipt["error"]) == (1, "the body is cut short")
+    assert (receipt["accepted"], receipt["error"], caplog.text) == (1, "the body is cut short", "")
 
 
 async def test_the_wave_of_a_client_that_has_left_is_called_off(peer, hog, monkeypatch):
