@@ -87,12 +87,17 @@ class Adder:
         """A product with the members would take k times as many steps."""
         runs, height, _ = tables.shape
         groups = (labels.reshape(runs, -1) + height * np.arange(runs)[:, None]).ravel()
-        order = groups.astype(np.min_scalar_type(runs * height)).argsort(kind="stable")  # A radix sort.
+        order = by_label(groups, runs * height)
         offsets, ones = offsets.take(order, axis=0), np.ones(len(order), offsets.dtype)
         bounds = [0, *np.bincount(groups).cumsum().tolist()]
         for (lo, hi), row in zip(pairwise(bounds), tables.reshape(runs * height, -1)[:, OFFSET], strict=False):
             if lo < hi:
                 ones[lo:hi].dot(offsets[lo:hi], row)
+
+
+def by_label(labels: Indices, count: int) -> Indices:
+    """The order that sorts labels below `count`. NumPy sorts short integers by radix."""
+    return np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
 
 
 def _products(terms: Rows, members: Rows, runs: int) -> Rows:

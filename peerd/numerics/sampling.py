@@ -1,13 +1,14 @@
 """A few weighted points that stand for many. Their weights always add up to the weight of what they stand for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from peerd.numerics import Floats, Indices, Rows
+from peerd.numerics.adding import by_label
 from peerd.numerics.assign import Centroids
 from peerd.numerics.distances import TRUSTED, Distances, chunks, squared_norms
 from peerd.numerics.scales import scaled
@@ -19,7 +20,10 @@ REMOTE, USUAL = 4.0, 0.8
 REMOTE_ROWS = 0.25  # The share of a sample that remote points may take.
 MANY_DIMENSIONS = 32
 MOST_REFINED = 1024  # Cells. Refining compares every point with every cell.
+HELD_VALUES = 1 << 21  # Offsets are kept if they are no more than this, and else worked out a block at a time.
 PROBES = 32  # Rows whose nearest neighbours show how fine a sample is.
+
+Offsets = Callable[[slice | Indices], Floats]
 
 
 class Cells(NamedTuple):
@@ -53,11 +57,13 @@ def uniform(points: Rows, weights: Floats, size: int, rng: np.random.Generator) 
 
 
 def condense_points(points: Rows, scale: Floats | None, size: int, rng: np.random.Generator) -> Cells:
-    """`condense` for a window, in scaled units. A large one is thinned first, so that it is never copied whole."""
-    weights = None
+    """`condense` for a window, in scaled units. It is copied once, or thinned if it has many points."""
+    weights = np.ones(len(points))
     if len(points) > 4 * THINNED * size:
         points, weights = _thin(points, scale, THINNED * size, rng)
-    return condense(Cells.of(scaled(np.array(points, float), scale), weights), size, rng)
+    copy = points.copy() if scale is None else points / scale  # New points may overwrite the window meanwhile.
+    cells = condense(Cells(cast(Floats, copy), weights, np.zeros(len(copy))), size, rng)  # It may stay float32.
+    return cells._replace(centers=np.asarray(cells.centers, float))
 
 
 def condense(cells: Cells, size: int, rng: np.random.Generator) -> Cells:
@@ -73,10 +79,10 @@ def condense(cells: Cells, size: int, rng: np.random.Generator) -> Cells:
     remote = squares > _remote_beyond(squares, cells.weights)
     room = size - len(np.unique(labels[~remote]))
     if not (remote.any() and room):
-        return _refined(cells, labels)
+        return _refined(cells, np.arange(len(labels)), labels)
     near, far = np.flatnonzero(~remote), np.flatnonzero(remote)
     outwards = far[np.argsort(squares[far])]
-    return Cells.joined([_refined(cells.rows(near), labels[near]), _evenly(cells.rows(outwards), room)])
+    return Cells.joined([_refined(cells, near, labels[near]), _evenly(cells.rows(outwards), room)])
 
 
 def spacing(points: Floats) -> float:
@@ -106,15 +112,16 @@ def _partition(cells: Cells, size: int, spare: int, rng: np.random.Generator) ->
     in its own, so the work grows with the root of the size.
     """
     points = cells.centers
-    first = points[_draw(cells.weights, math.isqrt(size - spare), rng)]
+    first = points[_draw(cells.weights, math.isqrt(size - spare), rng)].astype(float)
     labels, distances = Centroids(first).nearest(points)
-    order, bounds, offsets = _grouped(points, labels, first)
+    order = by_label(labels, len(first))
     weights, spreads, labels, norms = (
         cells.weights[order],
         cells.radii[order] ** 2,
         labels[order],
         distances[order] ** 2,
     )
+    bounds, offsets = np.searchsorted(labels, np.arange(len(first) + 1)), _offsets(points, order, first, labels)
 
     squares, count = norms, len(first)
     for rounds_left in range(ROUNDS, 0, -1):
@@ -128,7 +135,7 @@ def _partition(cells: Cells, size: int, spare: int, rng: np.random.Generator) ->
         lost = closer < TRUSTED * norms
         nearest[seeds], closer[seeds], lost[seeds] = np.arange(len(seeds)), 0, False
         if lost.any():
-            nearest[lost], distances = Centroids(points[order[seeds]]).nearest(points[order[lost]])
+            nearest[lost], distances = Centroids(points[order[seeds]].astype(float)).nearest(points[order[lost]])
             closer[lost] = distances**2
         labels = np.where(closer < squares, nearest + count, labels)
         squares, count = np.minimum(closer, squares), count + len(seeds)
@@ -148,58 +155,68 @@ def _evenly(cells: Cells, size: int) -> Cells:
     return cells.rows(chosen)._replace(weights=times * step)
 
 
-def _nearest_in_region(offsets: Floats, norms: Floats, bounds: Indices, seeds: Indices) -> tuple[Indices, Floats]:
+def _nearest_in_region(offsets: Offsets, norms: Floats, bounds: Indices, seeds: Indices) -> tuple[Indices, Floats]:
     """Each point's nearest seed and squared distance from it, which is infinite if its region has none.
 
     `offsets` are from the regions' first seeds, and have the squared `norms`. Region r is the rows from `bounds[r]` to
     `bounds[r + 1]`, and `seeds` are ascending rows.
     """
-    slopes, bias = -2 * offsets[seeds].T, norms[seeds]
-    nearest, scores = np.zeros(len(offsets), dtype=np.intp), np.full(len(offsets), np.inf)
+    slopes, bias = -2 * offsets(seeds).T, norms[seeds]
+    nearest, scores = np.zeros(len(norms), dtype=np.intp), np.full(len(norms), np.inf)
     regions = zip(pairwise(bounds.tolist()), pairwise(np.searchsorted(seeds, bounds).tolist()), strict=True)
     for (lo, hi), (first, stop) in regions:
-        for part in chunks(hi, stop - first, lo) if first < stop else ():
-            table = offsets[part].dot(slopes[:, first:stop])
+        for part in chunks(hi, stop - first + len(slopes), lo) if first < stop else ():
+            table = offsets(part).dot(slopes[:, first:stop])
             table += bias[first:stop]
             best = table.argmin(axis=1)
             nearest[part], scores[part] = best + first, table[np.arange(len(best)), best]
     return nearest, np.maximum(scores + norms, 0)
 
 
-def _refined(cells: Cells, labels: Indices) -> Cells:
-    """The cells that the labels make.
+def _refined(cells: Cells, rows: Indices, labels: Indices) -> Cells:
+    """The cells that the labels of these rows make.
 
     In many dimensions a single seed is mostly noise, and its cell mixes clusters. One Lloyd step parts them again.
     """
-    merged = _merged(cells, labels)
+    merged = _merged(cells, rows, labels)
     if cells.centers.shape[1] < MANY_DIMENSIONS or len(merged.weights) > MOST_REFINED:
         return merged
-    return _merged(cells, Centroids(merged.centers).nearest(cells.centers)[0])
+    return _merged(cells, rows, Centroids(merged.centers).nearest(cells.centers)[0][rows])
 
 
-def _merged(cells: Cells, labels: Indices) -> Cells:
+def _merged(cells: Cells, rows: Indices, labels: Indices) -> Cells:
     """One cell for each label that occurs."""
     labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
-    totals = np.bincount(labels, cells.weights).astype(float)
+    totals = np.bincount(labels, cells.weights[rows]).astype(float)
     # Offsets from one of the cell's points keep their digits where the points themselves are far from the origin.
     anchors = np.empty(len(totals), dtype=np.intp)
-    anchors[labels] = np.arange(len(labels))
-    centers = cells.centers.take(anchors, axis=0)
-    order, bounds, offsets = _grouped(cells.centers, labels, centers)
-    shares = (cells.weights / totals[labels])[order]
-    squares = np.add.reduceat(shares * (squared_norms(offsets) + cells.radii[order] ** 2), bounds[:-1])
-    offsets *= shares[:, None]
-    shift = np.add.reduceat(offsets, bounds[:-1])
+    anchors[labels] = rows
+    centers = cells.centers.take(anchors, axis=0).astype(float, copy=False)
+    order = by_label(labels, len(totals))
+    rows, labels = rows[order], labels[order]
+    shares, shift, squares = cells.weights[rows] / totals[labels], np.zeros(centers.shape), np.zeros(len(totals))
+    for part in chunks(len(rows), centers.shape[1]):
+        offsets, own = _less(cells.centers, rows[part], centers, labels[part]), labels[part]
+        starts, present = np.searchsorted(own, np.arange(own[0], own[-1] + 1)), slice(own[0], own[-1] + 1)
+        spreads = squared_norms(offsets) + cells.radii[rows[part]] ** 2
+        squares[present] += np.add.reduceat(shares[part] * spreads, starts)
+        offsets *= shares[part, None]
+        shift[present] += np.add.reduceat(offsets, starts)
     return Cells(centers + shift, totals, np.sqrt(np.maximum(squares - squared_norms(shift), 0)))
 
 
-def _grouped(points: Floats, labels: Indices, centers: Floats) -> tuple[Indices, Indices, Floats]:
-    """The order that sorts the points by label, the groups' bounds in it, and the sorted points less their centres."""
-    order = np.argsort(labels.astype(np.min_scalar_type(len(centers))), kind="stable")  # A radix sort, on short ones.
-    in_order = labels[order]
-    offsets = points.take(order, axis=0)
-    offsets -= centers.take(in_order, axis=0)
-    return order, np.searchsorted(in_order, np.arange(len(centers) + 1)), offsets
+def _offsets(points: Rows, rows: Indices, centers: Floats, labels: Indices) -> Offsets:
+    """Gives any part of `_less`."""
+    if points.size <= HELD_VALUES:
+        return _less(points, rows, centers, labels).__getitem__
+    return lambda part: _less(points, rows[part], centers, labels[part])
+
+
+def _less(points: Rows, rows: Indices, centers: Floats, labels: Indices) -> Floats:
+    """Those rows, each less the centre of its label."""
+    offsets = centers.take(labels, axis=0)
+    np.subtract(points.take(rows, axis=0), offsets, offsets)
+    return offsets
 
 
 def importance(weights: Floats, squares: Floats) -> Floats:

@@ -42,7 +42,7 @@ class Predictor:
         labels, distances = self._centroids.nearest(batch.points, rough=True)
         found = [self.ids.take(labels), distances]
         if isinstance(self.model, Scorer):
-            found.append(self.model.p_values(distances))
+            found.append(self.model.p_values(distances).round(6))
         if not batch.rejects:
             return found
         columns = np.full((len(found), batch.records), None)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
+from peerd.numerics import sampling
 from peerd.numerics.assign import COST, OFFSET, Centroids, moved
 from peerd.numerics.kmeans import Problem
 from peerd.numerics.matching import match
@@ -111,3 +112,18 @@ def test_rough_distances_have_five_digits_even_beside_a_centroid(scale, k, unit,
     truth = distances(points / divisors, centers / divisors)
     assert labels.tolist() == truth.argmin(axis=1).tolist()
     assert found == pytest.approx(truth.min(axis=1), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize("scale", [None, 2.0])
+def test_a_wide_window_is_condensed_the_same_in_blocks(monkeypatch, scale):
+    rng = np.random.default_rng(0)
+    points, scale = blobs(rng, rng.normal(0, 3, (5, 600)), 1500).astype(np.float32), scale and np.full(600, scale)
+    points[::300] += 500
+    whole = condense_points(points, scale, 100, np.random.default_rng(1))
+    monkeypatch.setattr(sampling, "HELD_VALUES", 0)
+    cells = condense_points(points, scale, 100, np.random.default_rng(1))
+    assert all(np.array_equal(*pair) for pair in zip(whole, cells, strict=True))
+    assert cells.centers.dtype == float
+    exact = points / (np.ones(600) if scale is None else scale)
+    assert cells.weights @ cells.centers == pytest.approx(exact.sum(axis=0))
+    assert cells.weights @ (cells.radii**2 + (cells.centers**2).sum(axis=1)) == pytest.approx((exact**2).sum())
