@@ -14,7 +14,7 @@ from peerd.core.drift import baseline
 from peerd.core.drift.baseline import Baseline, Cluster, Field, Layout, Level, SiteVariation, Variation
 from peerd.core.drift.features import CLIP, Features
 from peerd.core.drift.score import LEAST_POINTS, Deviations
-from peerd.core.drift.stacks import Name, stacked
+from peerd.core.drift.stacks import Name, Stack, stacked
 from peerd.core.drift.yardsticks import Ranges, mix, shares_of
 from peerd.errors import InputError
 from peerd.limits import MAX_COUNT, MIN_SCALE
@@ -34,6 +34,8 @@ RING_QUANTILES = 0.5, 0.9, 0.98
 BIN_QUANTILES = 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98
 BLOCKS = 128
 SITE_POINTS = 15  # Fewer do not show what a site is like. The sample leaves about 22 of the smallest site's.
+MOST_PERIODS = 2048  # Of one stack of sites, whose medians are taken.
+WILD_BARS = 4.0  # A short period this far beyond a field's usual range is a fault, and approves no level.
 MOST_STRETCH = 2.0  # A site of the baseline that lies further out than this is wild, and sets no standard for others.
 # Wide, unnamed points whose halves differ by this score are stored by class, as a training set is, and not by time.
 # Embeddings sorted by topic score 1.4 or more, and one cycle in which each topic's share goes from 0 to double 0.35.
@@ -135,7 +137,7 @@ def count(layout: Layout, cells: Sequence[float], points: Rows, sites: Iterable[
                     labelled=stack.labelled,
                     scores=_worst_mixes(own, np.array(cells)),
                     stretch=float(np.clip(stretch, 1, MOST_STRETCH)),
-                    levels=tuple(ranges.levels(stack.summary().medians)),
+                    levels=tuple(ranges.levels(_medians(stack, layout, ranges))),
                 )
             )
     sums = np.array([features.total(points[blocks == block])[0] for block in range(BLOCKS)])
@@ -185,6 +187,17 @@ def of_sites(
         return made
     shuffled = [(name, rng.permutation(own)) for name, own in left]
     return finish(layout, count(layout, cells, points, shuffled), total, normalize, made_at)
+
+
+def _medians(sites: Stack, layout: Layout, ranges: Ranges) -> Floats:
+    """Each site's, and for named fields also those of its shortest periods, such as a room's while it is full."""
+    medians, period = sites.summary().medians, baseline.SITE_PERIODS[0]
+    if not layout.binned or sites.size < 2 * period:
+        return medians
+    periods = sites.rows[:, : sites.size - sites.size % period].reshape(-1, period)
+    periods = periods[:: -(-len(periods) // MOST_PERIODS)]
+    passing = sites._replace(rows=periods).summary().medians
+    return np.vstack([medians, np.where(ranges.beyond(passing, passing) < WILD_BARS, passing, np.nan)])
 
 
 def _worst_mixes(cells: Indices, expected: Floats) -> tuple[float, ...]:

@@ -20,8 +20,8 @@ from peerd.numerics.assign import Centroids
 # A site is unusual once this share of its points is novel, and so much more over the root of their number, since a
 # healthy site has hours that are far more novel than its days. The bar never goes over the last share.
 NOVEL_BAR, FEW_POINTS_MARGIN, HIGHEST_NOVEL_BAR = 0.6, 3.6, 0.95
-# For the same reason, those points must lie beyond the outer ring by this many times the rings' width, over that root.
-FEW_POINTS_WIDTHS = 2.5
+# For the same reason, those points must lie beyond the outer ring by this many widths of the rings over their number.
+FEW_POINTS_WIDTHS = 40.0
 MIX_SHARE = 0.02  # This is added to every divisor of a site's score, since a healthy site may fill one small cell.
 MIX_HEADROOM, LEAST_MIX_BAR = 3.0, 0.15  # A site is unusual at this many times the baseline's worst, or at this score.
 UNKNOWN_MIX_BAR = 2 / MIX_SHARE  # No site reaches it, so its mix of cells only ranks it.
@@ -85,7 +85,7 @@ class AgainstBaseline:
     def looks(self, sites: Stack) -> list[Look]:
         features, count, summary = self._features, sites.size, sites.summary()
         cells, distances = sites.located(features.locate)
-        novel_beyond = self._outer + FEW_POINTS_WIDTHS / math.sqrt(count) * self._width
+        novel_beyond = self._outer + FEW_POINTS_WIDTHS / count * self._width
         shares, is_novel = shares_of(cells, features.cells), distances > novel_beyond[cells // RINGS]
         novelty, beyond = self._novelty(is_novel.mean(axis=1), count), self._ranges.beyond(summary.lower, summary.upper)
         level = beyond.max(axis=1)

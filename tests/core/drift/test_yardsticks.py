@@ -50,9 +50,17 @@ def test_a_season_that_the_baseline_has_seen_makes_no_site_unusual():
     assert scores(judge(known)(later.reshape(-1, 400, 2))).max() < 1
 
 
-def test_a_short_spell_just_beyond_the_rings_is_not_unusual_and_a_long_one_is():
+def test_a_short_period_just_beyond_the_rings_is_not_unusual_and_a_long_one_is():
     rng = np.random.default_rng(0)
     looks = judge([rng.normal(size=(20_000, 2))], k=1)
     angles = rng.uniform(0, 2 * np.pi, (1, 4000))
     circle = 3 * np.stack([np.cos(angles), np.sin(angles)], axis=2)
     assert scores(looks(circle[:, :60]))[0] < 1 <= scores(looks(circle))[0]
+
+
+@pytest.mark.parametrize(("level", "unusual"), [(6, False), (500, True)])
+def test_a_level_that_a_site_of_the_baseline_had_for_a_while_is_usual_unless_it_is_wild(level, unusual):
+    rng = np.random.default_rng(0)
+    known, later = rng.normal(0, [100, 1], (2, 10, 1200, 2))
+    known[0, 300:420, 1] += level
+    assert (scores(judge(known)(later[:, :60] + np.array([0, level]))) >= 1).tolist() == [unusual] * 10
