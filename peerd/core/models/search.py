@@ -38,8 +38,8 @@ def search(
     centers = problem.search(previous.centers if previous else None)
     if previous and cells.centers.shape[1] > WIDE:
         coarse = (condense(cells, COARSE_CELLS * max(k, 8), rng) for _ in range(COARSE_SEARCHES))
-        rivals = [Problem(each, k, rng, budget).search(centers) for each in coarse]
-        centers = problem.descend(min(map(problem.lloyd, [centers, *rivals]), key=lambda found: found.cost).centers)
+        candidates = [Problem(each, k, rng, budget).search(centers) for each in coarse]
+        centers = problem.descend(min(map(problem.lloyd, [centers, *candidates]), key=lambda found: found.cost).centers)
     return _measured(cells, parameters, centers, error)
 
 

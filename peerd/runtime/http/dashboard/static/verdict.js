@@ -12,7 +12,7 @@ const TROUBLES = { unusual: "unusual", rejecting: "sending bad records", silent:
 
 const siteName = ({ peer, label }) => (label === null ? peer : `${label} at ${peer}`);
 
-function ofDrift({ drift }) {
+function ofDrift({ drift, status }) {
   if (!drift) {
     const detail = "Make one while the data is as it should be, and this page will say when it drifts, and where.";
     return { tone: "", title: "No baseline yet", detail, calm: true };
@@ -28,7 +28,7 @@ function ofDrift({ drift }) {
   if (!drifting) return { tone: "good", title: `Steady since ${clock(since)}`, detail: measured, calm: true };
 
   // Among a vector's many fields some always lead, so only those that stand apart from the others are named.
-  const bar = drift.fields.length > NAMED_FIELDS_UP_TO ? Math.max(limit, APART * drift.fields[NAMED].score) : limit;
+  const bar = status.fields.length > NAMED_FIELDS_UP_TO ? Math.max(limit, APART * drift.fields[NAMED].score) : limit;
   const fields = drift.fields.filter((field) => field.score > bar).slice(0, NAMED);
   const clusters = drift.clusters
     .filter(({ share, baseline_share: before }) => Math.abs(share - before) >= SHARE_STEP)
