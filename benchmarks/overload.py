@@ -2,8 +2,8 @@
 
 Each mix gets a new peer with a child and a baseline. Meanwhile an ordinary client asks for the status and a prediction.
 A busy machine adds to time on the clock, so the table also has the most processor time that the peer spent during one
-`/healthz`. With `--largest`, the largest allowed `/predict` comes first and its answer stays unread, and at the end it is
-sent again while the others are still connected.
+`/healthz`. With `--largest`, the largest allowed `/predict` comes first and its answer stays unread, and at the end it
+is sent again while the others are still connected.
 """
 
 import argparse

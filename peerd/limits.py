@@ -38,7 +38,6 @@ MAX_BODY_BYTES = 64 * MIB  # Of the points to predict, and of a .npy file, which
 MAX_PREDICTIONS = 1 << 22  # The answer is held whole, at over 20 bytes a record, and a record can take only 2.
 MAX_RECEIPT_ERRORS = 10  # Enough to see a pattern; the rest are counted.
 MAX_INGEST_CONNECTIONS = 2048  # Each may hold one unfinished line or value.
-MAX_INGEST_BUFFERED_BYTES = 256 * MIB  # Unfinished lines and values over all connections.
 MAX_UNFINISHED_BYTES = 48 * MIB  # Of lines, values and bodies over all connections, besides one that may have any size.
 MAX_UNREAD_BYTES = 32 * MIB  # Of answers that their clients have not taken, again besides one.
 ROOM_SECONDS = 10.0  # That a request waits for its share of those. Others take less time to make or read theirs.

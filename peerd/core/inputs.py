@@ -94,7 +94,6 @@ class Restore:
     ages: Sequence[tuple[int, float]]
     monitors: Mapping[str, Any]  # What each monitor saved, by its name.
     dropped: int = 0  # Saved rows that are not among `rows`.
-    labels: Sequence[str | None] = ()  # One for each row, or none at all.
     sources: Sequence[Source] = ()  # Each `last_heard` counts from now.
 
 

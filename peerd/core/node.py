@@ -231,7 +231,7 @@ class Node:
     def _restore(self, saved: inputs.Restore) -> None:
         now, rows = self._context.now, saved.rows
         for count, age in saved.ages:
-            self.window.add(rows[:count], now - age, saved.labels[self.window.end : self.window.end + count])
+            self.window.add(rows[:count], now - age)
             rows = rows[count:]
         if ages := self.window.ages(now):
             self._pulse.last = now - max(ages[-1][1], 0)

@@ -28,7 +28,7 @@ class Budget:
     def __init__(self, size: int) -> None:
         self.free = size  # The claim that is exempt does not count.
         self._exempt: Claim | None = None
-        self._line: dict[Claim, tuple[float, asyncio.Future[None]]] = {}  # With the time at which each joined it.
+        self._line: dict[Claim, tuple[float, asyncio.Future[bool]]] = {}  # With the time at which each joined it.
         self._idle: dict[asyncio.Timeout, tuple[Claim, float]] = {}  # With the time from which each is stalled.
         self._review: asyncio.TimerHandle | None = None
 
@@ -50,7 +50,8 @@ class Budget:
         _, admitted = self._line[claim] = time.monotonic(), loop.create_future()
         self._review = self._review or loop.call_later(REVIEW_SECONDS, self._look_over)
         try:
-            await admitted
+            if not await admitted:
+                raise BusyError(NO_ROOM)
         finally:
             self._line.pop(claim, None)
 
@@ -60,9 +61,9 @@ class Budget:
             if admitted.cancelled():
                 pass
             elif self._admit(claim):
-                admitted.set_result(None)
+                admitted.set_result(True)
             elif now - since > limits.ROOM_SECONDS * (LAST_IN_LINE if claim is last else 1):
-                admitted.set_exception(BusyError(NO_ROOM))
+                admitted.set_result(False)
             else:
                 continue
             del self._line[claim]

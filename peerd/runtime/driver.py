@@ -23,7 +23,7 @@ from peerd.core.snapshot import Snapshot
 from peerd.errors import PeerdError
 from peerd.runtime.links.connections import Connections
 from peerd.runtime.links.tls import Key
-from peerd.runtime.threads import in_thread
+from peerd.runtime.threads import Lane
 
 TIMER_GRAIN = 0.001  # uvloop's timers count milliseconds, and a tick that comes early is wasted.
 CLOCK_STEP = 0.25  # A change of the wall clock against the node's that is worth telling the node.
@@ -41,7 +41,7 @@ class Driver:
         self._stopped: asyncio.Future[None] = self.loop.create_future()
         self._inputs: deque[Input] = deque()
         self._slow: asyncio.Queue[Dial | RunJob] = asyncio.Queue()  # The node bounds its dials and jobs.
-        self._lanes: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._lanes: dict[str, Lane] = defaultdict(Lane)
         self._requests = itertools.count()
         self._answers: dict[int, asyncio.Future[object]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -156,5 +156,4 @@ class Driver:
             del effect  # A job may hold a copy of the window.
 
     async def _work(self, job: RunJob) -> None:
-        async with self._lanes[job.lane]:
-            self.give(JobDone(job.job, await in_thread(job.work)))
+        self.give(JobDone(job.job, await self._lanes[job.lane].run(job.work)))

@@ -43,8 +43,6 @@ from peerd.runtime.sharing import Sharing
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.runtime.storage.checkpoint import Checkpoints
 from peerd.runtime.threads import Lane
-from peerd.wire.framing import encode
-from peerd.wire.messages import Request
 
 FIRST_MODEL_SECONDS = 3.0  # The root waits a second at most before it builds one.
 KMEANS_OFF = "the k-means monitor is off, since k is 0"
@@ -190,7 +188,7 @@ class Service:
     async def ask(self, question: Question[R]) -> R:
         """The whole tree's answer, from a wave that sets out after this call."""
         asking = partial(self.driver.ask, question)
-        if (answer := await self.sharing.run(type(question), encode(Request(0, question)), asking)) is None:
+        if (answer := await self.sharing.run(type(question), question.key(), asking)) is None:
             raise BusyError(NO_WHOLE_ANSWER)
         return answer
 

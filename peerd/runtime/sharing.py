@@ -55,7 +55,8 @@ class Sharing:
             shared = line.waiting[arguments] = _Shared(task, held)
         shared.callers += 1
         try:
-            yield await asyncio.shield(shared.task)
+            await asyncio.wait([shared.task])
+            yield shared.task.result()
         finally:
             shared.callers -= 1
             if not shared.callers:

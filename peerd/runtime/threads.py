@@ -39,8 +39,11 @@ class Lane:
         job: asyncio.Task[T] = asyncio.create_task(in_thread(work))
         self._job = job
         job.add_done_callback(self._free)
-        return await asyncio.shield(job)
+        await asyncio.wait([job])
+        return job.result()
 
-    def _free(self, _: object) -> None:
+    def _free(self, job: asyncio.Task[Any]) -> None:
+        if not job.cancelled():
+            job.exception()  # Its caller may have left, and an error that nobody took would be logged.
         self._job = None
         self._turn.release()

@@ -10,8 +10,7 @@ from typing import Any
 
 from peerd.core.local import Local
 from peerd.core.questions.question import Question
-from peerd.wire.framing import encode
-from peerd.wire.messages import Request, Result
+from peerd.wire.messages import Result
 
 
 class Answering:
@@ -22,7 +21,7 @@ class Answering:
 
     def add(self, wave: int, question: Question[Any]) -> None:
         if (waiting := self._waiting.get(type(question))) is not None:
-            waiting[wave] = encode(Request(0, question)), question  # Arrays keep questions from being compared.
+            waiting[wave] = question.key(), question
         else:
             self._waiting[type(question)] = {}
             question.answer(self._local, partial(self._finished, type(question), [wave]))
@@ -37,7 +36,7 @@ class Answering:
             del self._waiting[kind]
             return
         first, question = next(iter(waiting.values()))
-        alike = [wave for wave, (encoded, _) in waiting.items() if encoded == first]
+        alike = [wave for wave, (key, _) in waiting.items() if key == first]
         for wave in alike:
             del waiting[wave]
         question.answer(self._local, partial(self._finished, kind, alike))

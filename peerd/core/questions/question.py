@@ -6,7 +6,8 @@ from typing import ClassVar, Generic, Literal, TypeVar
 from peerd import limits
 from peerd.core.local import Local
 from peerd.core.tree.links import Link
-from peerd.wire.messages import QuestionPart, Result
+from peerd.wire.framing import encode
+from peerd.wire.messages import QuestionPart, Request, Result
 
 R = TypeVar("R", bound=Result)
 Answers = dict[Link | None, R]  # By the link that each came over. This peer's own is under None.
@@ -28,6 +29,10 @@ class Question(QuestionPart, Generic[R], frozen=True):
 
     def receive(self, local: Local) -> None:
         """Called before the question is passed on. It raises ProtocolError if the question makes no sense here."""
+
+    def key(self) -> bytes:
+        """The same for like questions, whose arrays keep them from being compared."""
+        return encode(Request(0, self))
 
     def crowd(self, local: Local) -> int:
         """The most waves of this kind that may be open at one peer."""

@@ -28,7 +28,7 @@ from peerd.wire.messages import OLDEST, Reply, Request, Result
 WAVE_IDS = 1 << 32
 ATTEMPTS = 4
 OPEN_ATTEMPTS = 2  # The rest leave young processes out, so that a peer that keeps restarting cannot hold a wave up.
-MENDING_SECONDS = 1.0  # After a neighbour is lost, the peers beyond it are as a rule back in the tree sooner.
+REJOIN_SECONDS = 1.0  # After a neighbour is lost, the peers beyond it are as a rule back in the tree sooner.
 
 
 def age(seconds: float) -> int:
@@ -51,7 +51,7 @@ class Waves:
     def __init__(self, local: Local) -> None:
         self._local, self._context, self._tree = local, local.context, local.tree
         self._born = local.context.now
-        self._mended = -math.inf
+        self._rejoined = -math.inf
         self._open: dict[int, _Open[Any]] = {}
         self._seen: dict[int, None] = {}
         self._answering = Answering(local, lambda number, part: self._collect(number, None, part))
@@ -100,7 +100,7 @@ class Waves:
 
     def detached(self, link: Link) -> None:
         if link.relays:
-            self._mended = self._context.now + MENDING_SECONDS
+            self._rejoined = self._context.now + REJOIN_SECONDS
         for number, wave in list(self._open.items()):
             if wave.question.route == "everywhere" and (link is wave.asker or link in wave.waiting):
                 self._give_up(number, link)
@@ -152,8 +152,8 @@ class Waves:
             return
         # Each kind has a limit of its own, or users' questions would crowd out the waves of a rebuild.
         alike = sum(type(wave.question) is type(question) for wave in self._open.values())
-        mending = question.route == "everywhere" and self._context.now < self._mended
-        if mending or alike >= question.crowd(self._local):
+        rejoining = question.route == "everywhere" and self._context.now < self._rejoined
+        if rejoining or alike >= question.crowd(self._local):
             done(GivenUp() if asker else None, OLDEST)
             return
         question.receive(self._local)

@@ -55,7 +55,7 @@ async def post_predict(request: web.Request) -> web.StreamResponse:
     if live and service.kmeans is None and (await service.modelled()).kmeans is None:
         raise Refusal(404, KMEANS_OFF)
     with Claim(service.unfinished) as claim:
-        body = Questions(request, service, drift.predictor(service, live), claim)
+        body = Predictions(request, service, drift.predictor(service, live), claim)
         await body.read()
         made = body.answer()
         claim.note(made.size)
@@ -91,15 +91,15 @@ class Body:
         self._upload = Upload(self._request, self._claim)
         self._upload.put_back(data)
         try:
-            damage = await self._open() if self._length else None
-            while not (self._upload.ended or stream.failure or damage):
+            if self._length:
+                await self._open()
+            while not (self._upload.ended or stream.failure):
                 await self._feed(await self._next())
-            if damage and not stream.failure:
-                raise damage
             await self._run(stream.end())
         except (DamagedBodyError, InputError) as error:
-            self.damaged = isinstance(error, DamagedBodyError)
-            self._admit(stream.fail(str(error)))
+            if not stream.failure:
+                self.damaged = isinstance(error, DamagedBodyError)
+                self._admit(stream.fail(str(error)))
 
     async def _use(self, batch: Batch) -> None:
         """Each batch, once it has been admitted."""
@@ -119,12 +119,12 @@ class Body:
             if number:
                 await self._request.app[TURNS].take(long=True)
 
-    async def _open(self) -> DamagedBodyError | None:
+    async def _open(self) -> None:
         """A body of a set length is judged by its first line or a fixed head, so the cuts of TCP change nothing.
 
         Any other body may be slow, so its lines wait for no others.
         """
-        upload, stream, head, damage = self._upload, self.stream, b"", None
+        upload, head = self._upload, b""
         try:
             while not upload.ended and len(head) <= HEAD_BYTES:
                 before, head = len(head), head + await self._next(len(head))
@@ -132,13 +132,13 @@ class Body:
                     break
             else:
                 head = await self._adopt(head, whole=upload.ended and len(head) <= HEAD_BYTES)
-        except DamagedBodyError as error:
-            head, damage = await self._adopt(head, whole=False), error
-        if damage or len(head) <= self._claim.budget.portion:
+        except DamagedBodyError:
+            await self._feed(await self._adopt(head, whole=False))
+            raise
+        if len(head) <= self._claim.budget.portion:
             await self._feed(head)
-        elif not stream.failure:
+        else:
             upload.put_back(head)
-        return damage
 
     def _is_plain(self, head: bytes, searched: int) -> bool:
         """Whether the body is known by now to be no file with a layout of its own."""
@@ -161,7 +161,7 @@ class Body:
         return data[HEAD_BYTES:]
 
 
-class Questions(Body):
+class Predictions(Body):
     """The body of `/predict`. Its answer is encoded a batch at a time, so that no step is long."""
 
     def __init__(self, request: web.Request, service: Service, predictor: Predictor, claim: Claim) -> None:

@@ -5,7 +5,6 @@ as soon as its sender closes. Here a connection reads on only when its request h
 """
 
 import asyncio
-import socket
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, cast
@@ -16,7 +15,6 @@ from peerd import limits
 
 MOST_BYTES, ALL_BYTES = 1 << 19, 1 << 23  # With many connections each reads and writes less at a time...
 AHEAD_BYTES = 1 << 14  # ...down to this. One that holds more, which no request has used, pauses.
-UNSENT_BYTES = 1 << 18  # That the kernel takes for a client. It would take megabytes for one that does not read.
 START_PASSES = 8  # Of the event loop. aiohttp takes three from a request's first bytes to its handler.
 ENDED_SECONDS = 0.5  # For an answer to a client that has shut its side. As a rule such a client has left.
 
@@ -39,19 +37,22 @@ class Connections:
         self.handlers = handlers
         self.open: set[Connection] = set()
         self.unread: dict[Connection, float] = {}  # Since when each has had bytes that its client does not take.
+        self.idle: dict[Connection, float] = {}  # Since when each has had no request.
         self.buffer = memoryview(bytearray(MOST_BYTES))
 
     def __call__(self) -> "Connection":
         return Connection(self)
 
     def admit(self, connection: "Connection") -> bool:
-        """At the limit, a client that has stopped reading gives up its place."""
+        """At the limit, a client that has stopped reading or asking gives up its place."""
         if len(self.open) >= limits.MAX_HTTP_CONNECTIONS:
-            stalled = next(iter(self.unread), None)
-            if stalled is None or time.monotonic() - self.unread[stalled] < limits.STALL_SECONDS:
+            oldest = (next(iter(each.items())) for each in (self.unread, self.idle) if each)
+            stalled = [other for other, since in oldest if time.monotonic() - since >= limits.STALL_SECONDS]
+            if not stalled:
                 return False
-            stalled.abort()
+            stalled[0].abort()
         self.open.add(connection)
+        self.idle[connection] = time.monotonic()
         return True
 
 
@@ -89,12 +90,15 @@ class Connection(asyncio.BufferedProtocol, asyncio.Protocol, asyncio.Transport):
         self._request, self._body_ended, self._head = request, request.content.is_eof, 0
         self._awaited = None
         self.finishes = self.outlives = request.body_exists  # A sender need not wait for the answer.
+        self._all.idle.pop(self, None)
         self._cancel("idle")
         if self._ended:
             self._allow_time()
 
     def end(self) -> None:
         self._request, self.finishes, self.outlives = None, False, False
+        if self._handler:
+            self._all.idle[self] = time.monotonic()
         if self._lost:
             self._leave(self._lost)
         elif self._paused or self._ended:
@@ -123,8 +127,6 @@ class Connection(asyncio.BufferedProtocol, asyncio.Protocol, asyncio.Transport):
             self._refuse(BUSY)
             return
         self._transport.set_write_buffer_limits(1, 0)  # Any byte that the kernel does not take counts as unread.
-        if hasattr(socket, "TCP_NOTSENT_LOWAT"):
-            self.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
         self._timers["token"] = self._loop.call_later(limits.TOKEN_SECONDS, self.abort)
         self._handler = self._all.handlers()
         self._handler.connection_made(self)
@@ -194,6 +196,7 @@ class Connection(asyncio.BufferedProtocol, asyncio.Protocol, asyncio.Transport):
 
     def abort(self) -> None:
         self._all.unread.pop(self, None)
+        self._all.idle.pop(self, None)
         self._transport.abort()
 
     def is_closing(self) -> bool:
@@ -249,6 +252,7 @@ class Connection(asyncio.BufferedProtocol, asyncio.Protocol, asyncio.Transport):
 
     def _leave(self, error: Exception | None) -> None:
         self._all.open.discard(self)
+        self._all.idle.pop(self, None)
         for name in list(self._timers):
             self._cancel(name)
         handler, self._handler = self._handler, None

@@ -47,7 +47,8 @@ class Guard:
         origin = headers.get("Origin")
         if origin is None and "Sec-Fetch-Site" not in headers:
             return
-        foreign = origin is not None and origin.partition("://")[2].lower() != request.host.lower()
+        schemes = ("https",) if request.secure else ("http", "https")  # A proxy may have taken TLS off.
+        foreign = origin is not None and origin.lower() not in [f"{each}://{request.host.lower()}" for each in schemes]
         # Images and scripts are fetched with no Origin. Following a link to the dashboard is fine.
         embedded = headers.get("Sec-Fetch-Site", "").endswith("-site") and headers.get("Sec-Fetch-Dest") != "document"
         if foreign or embedded:

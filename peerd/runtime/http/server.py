@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -28,6 +28,7 @@ GUARD = web.AppKey("guard", Guard)
 
 SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
 KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.
+UNSENT_BYTES = 1 << 18  # That the kernel takes for a client. It would take megabytes for one that does not read.
 HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
 
 # The parser's errors quote the line at fault, which may hold a token, and their client has had its 400. A client that
@@ -59,6 +60,8 @@ async def serve_http(
     )
     await runner.setup()
     assert runner.server
+    with suppress(AttributeError, OSError):  # Not every system has it.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
     connect = Connections(runner.server)
     server = await asyncio.get_running_loop().create_server(
         lambda: Secured(tls.context(), connect()) if tls else connect(),
@@ -85,6 +88,7 @@ async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
             connection.let_in()
         return await handler(request)
     except (Refusal, PeerdError, web.HTTPMethodNotAllowed, web.HTTPNotFound) as error:
+        error.__traceback__ = error.__context__ = None  # Their frames hold the body, often in a cycle with a future.
         return _refused(request, error)
     finally:
         connection.end()

@@ -1,12 +1,15 @@
 import asyncio
 import logging
+import ssl
 from base64 import b64encode
 
+import aiohttp
 import pytest
 
 from peerd import limits
 from peerd.runtime.address import Address
 from tests.runtime.http.web import call
+from tests.runtime.tls.issuer import Issuer
 
 
 @pytest.fixture
@@ -94,3 +97,14 @@ async def test_silent_connections_are_bounded_and_give_up_their_places(embed, mo
     for _, writer in connections:
         writer.close()
     assert (await call(peer, "/status"))[0] == 200
+
+
+async def test_a_page_without_tls_is_foreign_to_a_peer_with_it(embed, tmp_path):
+    issuer = Issuer(tmp_path)
+    peer = await embed(**issuer.issue())
+    trusting = ssl.create_default_context(cafile=issuer.ca_file)
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=trusting)) as session:
+        own = peer.addresses["http"]
+        for origin, code in ((own, 200), (own.replace("https", "http"), 403)):
+            async with session.get(f"{own}/status", headers={"Origin": origin}) as response:
+                assert response.status == code

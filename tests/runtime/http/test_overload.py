@@ -1,9 +1,11 @@
 """Clients that do not read, do not finish or do not wait. `benchmarks.overload` has the memory and the times."""
 
 import asyncio
+import gc
 import gzip
 import json
 import socket
+import tracemalloc
 from contextlib import ExitStack
 
 import numpy as np
@@ -145,11 +147,12 @@ async def test_large_answers_are_shared_and_unread_ones_make_way(embed, connecti
     await until(lambda: not connections("open"))
 
 
-async def test_a_client_that_does_not_read_gives_up_its_place(peer, connections, hog, monkeypatch):
+@pytest.mark.parametrize(("requests", "state"), [(200, "unread"), (0, "idle")])
+async def test_a_client_that_does_nothing_gives_up_its_place(peer, connections, hog, monkeypatch, requests, state):
     monkeypatch.setattr(limits, "MAX_HTTP_CONNECTIONS", 1)
     monkeypatch.setattr(limits, "STALL_SECONDS", 0)
-    await hog(peer, get(b"/") * 200)
-    await until(lambda: connections("unread"))
+    await hog(peer, get(b"/") * requests)
+    await until(lambda: connections(state))
     assert (await call(peer, "/healthz"))[0] == 200
 
 
@@ -161,6 +164,20 @@ async def test_pipelined_requests_are_all_answered_in_order(peer, hog):
     client.shutdown(socket.SHUT_WR)
     bodies = [json.loads(line) for line in (await reading).splitlines() if line.startswith(b"{")]
     assert [body.get("accepted") for body in bodies] == [100, None] * 300
+
+
+@pytest.mark.parametrize("path", ["/points", "/predict", "/baseline"])
+@pytest.mark.parametrize("cut", [0, 4])
+async def test_a_refused_body_is_freed_without_the_garbage_collector(peer, path, cut):
+    body = gzip.compress(b"\x91" + b"\xc1" * 2_000_000)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert (await call(peer, path, body[: len(body) - cut], GZIP))[0] in (400, 422)
+        await until(lambda: tracemalloc.get_traced_memory()[0] < 1_500_000, 5)
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 async def test_endless_headers_are_refused(peer, hog):
