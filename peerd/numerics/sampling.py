@@ -237,9 +237,8 @@ def _draw(odds: Floats, count: int, rng: np.random.Generator) -> Indices:
 
 def _thin(points: Rows, scale: Floats | None, size: int, rng: np.random.Generator) -> tuple[Rows, Floats]:
     """Keep about `size` points, far ones more surely, and weigh each by how unlikely it was to be kept."""
-    landmarks = Centroids(np.asarray(scaled(points[rng.integers(len(points), size=32)], scale), float))
-    parts = chunks(len(points), points.shape[1])
-    distances = np.concatenate([landmarks.nearest(scaled(points[part], scale))[1] for part in parts])
+    landmarks = np.asarray(scaled(points[rng.integers(len(points), size=32)], scale), float)
+    distances = Centroids(landmarks, scale=scale).nearest(points)[1]
     odds = importance(np.ones(len(points)), distances**2)
     chance = np.minimum(odds * (size / odds.sum()), 1)
     kept = rng.random(len(points)) < chance

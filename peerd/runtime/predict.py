@@ -23,7 +23,7 @@ class Predictor:
             self._centroids = Centroids(model.centers, scale=model.scale)
         else:
             self.version, self.ids = 0, np.array(model.features.ids)
-            self._centroids = Centroids(model.features.centroids.centers, scale=model.features.scale)
+            self._centroids = model.features.centroids
             self.columns.append("p_values")
         k, dim = self._centroids.centers.shape
         # More would hold the event loop. These steps are in bulk, and as a rule take an eighth of the usual time.

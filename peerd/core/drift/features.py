@@ -9,7 +9,6 @@ import numpy as np
 from peerd.core.drift.baseline import BINS, RINGS, Layout
 from peerd.numerics import Floats, Indices, Rows
 from peerd.numerics.assign import Centroids
-from peerd.numerics.distances import chunks
 from peerd.numerics.scales import as_scale, scaled
 from peerd.numerics.statistics import Statistic
 
@@ -24,7 +23,8 @@ class Features(Statistic):
         clusters, fields = layout.clusters, layout.fields
         self.ids = tuple(cluster.id for cluster in clusters)
         self.scale = as_scale(field.scale for field in fields)
-        self.centroids = Centroids(np.asarray(scaled(np.array([each.center for each in clusters]), self.scale), float))
+        centers = np.asarray(scaled(np.array([each.center for each in clusters]), self.scale), float)
+        self.centroids = Centroids(centers, scale=self.scale)
         self.means, self.spreads = np.array([(field.mean, field.spread) for field in fields]).T
         self.cells = RINGS * len(clusters)
         self.starts = np.array([0, *range(self.cells, layout.features, BINS if layout.binned else 1)])  # Of the groups.
@@ -36,11 +36,8 @@ class Features(Statistic):
 
     def locate(self, points: Rows) -> tuple[Indices, Floats]:
         """Each point's cell, and its distance from its centroid. Cell c is ring c % RINGS of cluster c // RINGS."""
-        cells, distances = np.empty(len(points), np.intp), np.empty(len(points))
-        for part in chunks(len(points), points.shape[1]):
-            nearest, distances[part] = self.centroids.nearest(scaled(points[part], self.scale))
-            cells[part] = RINGS * nearest + sum(distances[part] > ring.take(nearest) for ring in self._rings)
-        return cells, distances
+        nearest, distances = self.centroids.nearest(points)
+        return RINGS * nearest + sum(distances > ring.take(nearest) for ring in self._rings), distances
 
     def sums(self, points: Rows, runs: int) -> Floats:
         sums, length = np.empty((runs, *self.shape)), len(points) // runs
