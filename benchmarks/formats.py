@@ -19,6 +19,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
+from unittest import mock
 
 import msgpack
 import numpy as np
@@ -109,7 +110,7 @@ def formats():
     yield "JSON, `hold`", NAMED | {"hold": 60}, parts.encode(), "json", partial(from_json, pick=len)
     vectors = enumerate(np.random.default_rng(0).normal(size=(1000, 384)).round(6).tolist())
     embeddings = "".join(json.dumps({"id": f"r{at}", "v": vector}) + "\n" for at, vector in vectors).encode()
-    embedded = {"fields": None, "dim": 384, "vector_field": "v", "label_field": "id"}
+    embedded = {"fields": [f"x{at}" for at in range(384)], "vector_field": "v", "label_field": "id"}
     yield "JSON, vectors of 384", embedded, embeddings, "json", partial(from_json, pick=itemgetter("v"))
     influx = lines(data, "room,id={1},floor=2 temp={2},hum={3},co2={4},pm25={5} {ns}")
     yield "Line protocol", NAMED, influx, "re", from_pairs
@@ -162,7 +163,8 @@ def by_post(addresses, data):
 def by_feed(addresses, data):
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()):
         Path(folder, "points").write_bytes(data)
-        group(["feed", f"{folder}/points", "--to", addresses["ingest"]], standalone_mode=False)
+        with mock.patch("signal.signal"):  # Only the main thread may set a handler.
+            group(["feed", f"{folder}/points", "--to", addresses["ingest"]], standalone_mode=False)
     return json.loads(out.getvalue())
 
 

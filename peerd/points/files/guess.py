@@ -111,6 +111,20 @@ def _refuse_other_text(layout: Layout, wanted: ReadOptions) -> None:
             "it has words among its numbers and no header, so it may be no table. "
             "Write each record as name=value pairs or JSON, or pick by position with --columns."
         )
+    if not layout.names and _has_one_field_a_row(layout):
+        raise InputError(
+            "it has no header, and the word before each row's number may say what was measured. "
+            "Pivot the table so that each field has a column, or pick by position with --columns."
+        )
+
+
+def _has_one_field_a_row(layout: Layout) -> bool:
+    """As `10:00,co2,400` and `10:00,tvoc,30` have. A number in the first column may be the time."""
+    values = [column for column in layout.numeric if column]
+    if len(values) != 1 or values[0] - 1 not in layout.words:
+        return False
+    words = [row[values[0] - 1] for row in layout.rows[layout.start :] if len(row) == layout.width]
+    return 1 < len(set(words)) < len(words)
 
 
 def _table(layout: Layout, options: ReadOptions) -> tuple[tuple[str, ...], Table]:

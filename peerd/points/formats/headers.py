@@ -1,7 +1,7 @@
 """What a line is that does not fit its table: a header with the fields, the header of another table, or a bad row."""
 
 import re
-from itertools import islice
+from itertools import islice, pairwise
 
 from peerd.points.batch import Fault
 from peerd.points.formats.table import SEPARATORS, SPACES, Table, column_names, filled, split
@@ -14,7 +14,12 @@ NAMES_IN_ROWS = Fault(
     "or write each record as name=value pairs"
 )
 ONE_FIELD_A_ROW = Fault("the table has one field a row, as InfluxDB exports it; pivot it so that each has a column")
+OTHER_ORDER = Fault("the header does not name the peer's fields, and seems to have them in another order")
 LONG_FORM = re.compile(r"\b_value\W+_field\b|\b_field\W+_value\b")
+
+_FAILURE = re.compile(r"err|fail|time.?out|offline|invalid|unavailable|unknown|^#", re.IGNORECASE)
+_YEAR = re.compile(r"(19|20)[0-9][0-9]")
+_MOST_COMPARED = 64  # Fields, each of which is held against every name.
 
 
 def header(line: str, schema: Schema, table: Table, opening: bool) -> Table | Fault | None:
@@ -52,10 +57,11 @@ def header(line: str, schema: Schema, table: Table, opening: bool) -> Table | Fa
     return Table(columns, len(names), len(names) - filled(names), separator, marks, names, table.bracketed)
 
 
-def starts_another_table(cells: list[str], table: Table, sample: list[str]) -> bool:
+def starts_another_table(cells: list[str], table: Table, sample: list[str], parted: bool) -> bool:
     """Whether these are the names of other columns, whose rows would fit this table. `sample` is a good row of it.
 
     A row such as `kitchen,error` or `10:00,error,error` is only a bad one, and must not cost the rows after it.
+    One name where a number stood is enough only if an empty line has `parted` it from the table.
     """
     names = column_names(cells[: filled(cells)])
     if len(names) == table.used + 1 and names[0].endswith(":"):  # A caption with no column, as iostat prints it.
@@ -65,7 +71,36 @@ def starts_another_table(cells: list[str], table: Table, sample: list[str]) -> b
     if any(number(name) is not None or (name and is_marker(name)) for name in names):
         return False
     changes = sum(_has_figures(old) - _has_figures(new) for old, new in zip(sample, names, strict=False) if new)
-    return changes - sum(map(_has_figures, names)) >= 2 or not (set(names) - {""}).isdisjoint(table.names)
+    least = 1 if parted and not any(map(_FAILURE.search, names)) else 2
+    return changes - sum(map(_has_figures, names)) >= least or not (set(names) - {""}).isdisjoint(table.names)
+
+
+def are_years(cells: list[str], sample: list[str]) -> bool:
+    """Whether these are like `Country,2019,2020`, where the table's own rows have other numbers.
+
+    >>> [are_years(row.split(","), ["a", "1.5", "2"]) for row in ("Land,2019,2020", "a,2019,7", "10:00,2019,2020")]
+    [True, False, False]
+    """
+
+    def years(row: list[str]) -> list[int]:
+        row = [cell.strip() for cell in row[: filled(row)] if _has_figures(cell)]
+        return [*map(int, row)] if all(map(_YEAR.fullmatch, row)) else []
+
+    found = years(cells)
+    steps = {later - earlier for earlier, later in pairwise(found)}
+    return len(steps) == 1 and 0 < abs(steps.pop()) <= 10 and not years(sample)
+
+
+def in_another_order(cells: list[str], schema: Schema) -> bool:
+    """Whether a header that lacks the fields has names like theirs in other places, as `hum_pct,temp_c` may."""
+    if len(cells) != schema.dim or schema.dim > _MOST_COMPARED:
+        return False
+    names = [fold(name) for name in column_names(cells)]
+    for place, field in enumerate(map(fold, schema.fields)):
+        alike = [at for at, name in enumerate(names) if name.startswith(field[:3]) or (field[2:] and field in name)]
+        if alike and place not in alike:
+            return True
+    return False
 
 
 def _has_figures(cell: str) -> bool:

@@ -11,9 +11,11 @@ from peerd.errors import InputError
 
 _SLICE_BYTES = 1 << 18  # Even once it is UTF-8, this is shorter than the longest line.
 _LOOKAHEAD = 4096  # Within so many bytes, an opening shows whether the records keep to lines.
-_UNDECIDED = re.compile(rb"\s*(\[[\snul,]*|\{[^\n]*)?")
+_UNDECIDED = re.compile(rb"\s*(\[[\snul,]*|\{[^\n]*(?:(?<=,)\n[ \t]*)?)?")
 _ARRAY = re.compile(rb"\s*\[[\snul,]*[\[{]|\s*\[\s*\]")
-_OBJECTS = re.compile(rb'\s*\{([ \t]*\n|(?:[^\n"]|"(?:[^\n"\\]|\\.)*+")*?\}[ \t]*\{)')  # Indented, or end to end.
+_OBJECTS = re.compile(  # Indented, wrapped, or end to end.
+    rb'\s*\{([ \t]*\n|[^\n]*,\n[ \t]+"|(?:[^\n"]|"(?:[^\n"\\]|\\.)*+")*?\}[ \t]*\{)'
+)
 _INDENTED_ROW = re.compile(rb"\s*\[[ \t]*\n")
 _PADDING = re.compile(r'(?<=[^\0])\0++(?=[,;\t|"])|(?<=[^\d.\0])\0++$')
 _STEPS = np.zeros(256, np.int8)
@@ -38,6 +40,7 @@ class Lines:
         self._arrays = arrays
         self._decoder = decoder  # For text that is not UTF-8.
         self._held = bytearray()
+        self._after_cr = False
         self._opening: bytes | None = b""
         self._document: _Document | None = None
 
@@ -46,11 +49,13 @@ class Lines:
         return len(self._held)
 
     def feed(self, data: bytes) -> Iterator[str]:
-        """The lines that `data` completes. A cut within CRLF adds a blank line, which is no record."""
+        """The lines that `data` completes."""
         for start in range(0, len(data), _SLICE_BYTES):
             part = data[start : start + _SLICE_BYTES]
             if self._decoder:
                 part = self._decoder.decode(part).removeprefix("\ufeff").encode()
+            if part:  # The cut may have been within CRLF.
+                part, self._after_cr = part.removeprefix(b"\n" * self._after_cr), part.endswith(b"\r")
             if b"\r" in part:
                 part = part.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if b"\0" in part:  # A power cut can leave a run of these that is longer than any line.

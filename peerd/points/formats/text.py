@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from peerd.points.batch import Batch, Fault, Record, Run, batches, gather, no_po
 from peerd.points.formats import headers, messages
 from peerd.points.formats.bulk import LEAST_RUN, Shape, run_by_shapes, shape_of
 from peerd.points.formats.lines import Lines, mend
-from peerd.points.formats.table import Table, row_span
+from peerd.points.formats.table import Table, filled, row_span
 from peerd.points.formats.template import shape_of_pairs
 from peerd.points.records import ABSENT, NO_FIELD, RecordReader, unwrap, wrong_length
 from peerd.points.schema import Schema
@@ -43,6 +44,8 @@ class TextReader:
         self._unusable: Fault | None = None  # Set by a header that lacks a field.
         self._waiting: list[str] = []  # From a line whose quote is still open.
         self._totals: list[Record] = []  # Rows that are totals unless a good row comes next.
+        self._adjacent = int(table is not None)  # Lines since the last blank one.
+        self._parted = False  # Whether an empty line or row has come since the last good row.
 
     @property
     def buffered(self) -> int:
@@ -63,11 +66,23 @@ class TextReader:
 
     def read(self, text: str, last: bool = False) -> Iterator[Batch]:
         """Whole lines."""
-        text, self._waiting = "\n".join([*self._waiting, text]), []
-        lines = text.split("\n")
+        lines = self._with_gaps(text.removesuffix("\n").split("\n") if text else [])
         if self._table.bracketed:
             lines = [line.strip("[] \t") for line in lines]
-        yield from batches(self.schema, self._pieces(list(filter(None, lines)), last))
+        lines, self._waiting = self._waiting + lines, []
+        yield from batches(self.schema, self._pieces(lines, last))
+
+    def _with_gaps(self, lines: list[str]) -> list[str]:
+        """A blank line is kept only after two that are not, since in double-spaced text it parts nothing."""
+        if all(lines):
+            self._adjacent += len(lines)
+            return lines
+        kept = []
+        for line in lines:
+            if line or self._adjacent > 1:
+                kept.append(line)
+            self._adjacent = self._adjacent + 1 if line else 0
+        return kept
 
     def _pieces(self, lines: list[str], last: bool) -> Iterator[Record | Run]:
         """A run reads ahead, and holds until one of its odd lines changes the table."""
@@ -80,7 +95,7 @@ class TextReader:
             if not run and (run := self._run(lines, at, size)):
                 start, stop, table = at, at + len(run.rows), self._table
                 rules = id(table), self._unusable
-            if run and not self._totals:
+            if run and not (self._totals or self._parted):
                 odd = bisect_left(run.odd, at - start)
                 end = start + run.odd[odd] if odd < len(run.odd) else stop
                 while end > at and self._may_be_total(lines[end - 1]):
@@ -103,10 +118,9 @@ class TextReader:
             return None
         glance = lines[at : at + LEAST_RUN]
         if sum(self._is_json(line) or self._has_pairs(line) for line in glance) * 2 > LEAST_RUN:
-            some = lines[at : at + size]
-            if messages.may_be_deep("".join(some), len(some) * (1 + bool(schema.vector_field))):
-                some = ["" if messages.may_be_deep(line) else line for line in some]
-            return run_by_shapes(schema, some, self._shape)
+            text = "\n".join(some := lines[at : at + size])
+            closed = messages.may_be_deep(text, text.count("\n{") + 1)  # Other shapes pass over keys of any depth.
+            return run_by_shapes(schema, some, partial(self._shape, closed))
         if not self._sample or self._unusable or (schema.vector_field and not self._positional):
             return None
         return self._table.run(lines[at : at + size], schema)
@@ -118,9 +132,9 @@ class TextReader:
     def _has_pairs(self, line: str) -> bool:
         return self._positional and ("=" in line or ":" in line)
 
-    def _shape(self, line: str) -> Shape | None:
+    def _shape(self, closed: bool, line: str) -> Shape | None:
         if self._is_json(line) and (value := messages.parse_json(line)) is not messages.NOT_JSON:
-            return shape_of(self.schema, value, msgspec.json.Decoder, closed=False)
+            return shape_of(self.schema, value, msgspec.json.Decoder, closed)
         return shape_of_pairs(line, self._records) if self._has_pairs(line) else None
 
     def _may_be_total(self, line: str) -> bool:
@@ -140,6 +154,7 @@ class TextReader:
             yield from (*self._end_table(), Record(Fault("the line is cut short by NUL bytes"))) if torn else ()
         line = line.lstrip("\ufeff")
         if not (bare := line.strip()):
+            self._parted = bool(self._sample and self._table.names)
             return
         first, self._first = self._first, False
         if first:
@@ -151,8 +166,14 @@ class TextReader:
             return
         cells = None if self._is_json(bare) else self._table.split(line)
         record = self._row(cells)
+        if cells and self._sample and self._table.names and not self._unusable:
+            self._parted |= not filled(cells)
+            if self._parted and self._table.fits(cells) and headers.are_years(cells, self._sample):
+                self._unusable, self._parted = headers.OTHER_TABLE, False
+                yield from self._end_table()
+                return
         if cells and not isinstance(record.values, Fault):
-            self._sample = self._sample or cells
+            self._sample, self._parted = self._sample or cells, False
             if _is_total(cells):
                 self._totals.append(record)
                 yield from self._release_totals(keep=_MOST_TOTALS)
@@ -167,6 +188,7 @@ class TextReader:
             yield record._replace(values=messages.NOT_JSON if is_json and not in_table else fault)
 
     def _message(self, message: messages.Message) -> Iterator[Record]:
+        self._parted = False
         for value in unwrap(message.value):
             yield self._records.read(value, message.label, message.time)
 
@@ -220,12 +242,15 @@ class TextReader:
         if found and (opening or (len(set(cells)) == table.width and not any(map(is_marker, cells[1:])))):
             self._unusable = found
             return None
-        if self._sample and table.names and headers.starts_another_table(cells, table, self._sample):
+        if self._sample and table.names and headers.starts_another_table(cells, table, self._sample, self._parted):
             self._unusable = headers.OTHER_TABLE
             return None
         if self._positional and fault.field is None and (";" in line or "\t" in line):
             return _OTHER_SEPARATOR
         if first and cells and not any(is_marker(cell) or number(cell) is not None for cell in cells):
+            if headers.in_another_order(cells, self.schema):
+                self._unusable = headers.OTHER_ORDER
+                return None
             return _OTHER_HEADER
         return fault
 

@@ -1,4 +1,5 @@
 import json
+import random
 
 import msgpack
 import pytest
@@ -25,6 +26,8 @@ SHAPES = {
     "units in names": "Temp (C): {}, Humidity [%]: {}\n",
     "measurement as a field": "temp,room=a value={},humidity={}\n",
     "logfmt": 'level=info temp={} humidity={} msg="all well"\n',
+    "wrapped": '{{"temp": {},\n "inner": {{"humidity": {}}}}}\n',
+    "a longer name beside the field": "INFO Temp: {}, Dew point temp: 5, Humidity: {}\n",
     "form": "temp={}&humidity={}\n",
     "a tag named as a field": "room,temp=high temp={},humidity={}\n",
     "serial plotter": "temp:{},humidity:{}\n",
@@ -69,6 +72,37 @@ def test_records_are_found_among_many_other_lines(tmp_path, noise):
     assert filed(tmp_path / "log", text)[0] == streamed(text)[0] == [[1, 2]] * 3
 
 
+def test_a_name_of_several_words_is_a_field():
+    assert streamed("Dew point temp: 5, Temp: 21\n" * 20, ("dew_point_temp", "temp"))[0] == [[5, 21]] * 20
+
+
+@pytest.mark.parametrize("settings", [{}, {"label_field": "id", "time_field": "t"}, {"label_field": "id", "hold": 9}])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "room,id={id} x={x},y={y}i,ok={word} {t}",
+        "cpu,id={id} x={x} {t}\nmem,id={id} y={y} {t}\ndisk,id={id} used={y}i {t}",
+        "10:00:{y:02} id={id} t={t} x={x} y={y} level={word}",
+        "X: {x} °C  Y: {y}%  id: {id}",
+        '{{"id":"{id}","t":{t},"x":{x}}}\n{{"id":"{id}","in":{{"x":{x},"y":{y}}}}}',
+        "t,id,x,y\n{t},{id},{x},{y}" + "\n{t},{id},{x},\n{t},{id},{y},{y}" * 5,
+    ],
+)
+def test_lines_of_one_shape_give_the_same_in_bulk_as_one_by_one(line, settings):
+    draw = random.Random(0).choice
+    values = {
+        "id": ["a", "b-2", "007", "n" * 300],
+        "x": [1.5, -2, 3e-7] * 5 + ["nan", "oops", "1e999", '"4"'],
+        "y": range(60),
+        "t": [1772359100, 1772359100123456789, 202603010900] * 5 + [5, "9" * 20],
+        "word": ["t", "false", "info"],
+    }
+    text = "".join(line.format(**{key: draw(each) for key, each in values.items()}) + "\n" for _ in range(80))
+    whole = streamed(text, window=20, **settings)
+    assert whole == streamed(text, size=40, window=20, **settings)
+    assert whole[0] or line.startswith("cpu")
+
+
 def test_fluent_events_in_msgpack(tmp_path):
     time = msgpack.ExtType(0, (1_772_359_100).to_bytes(4) + bytes(4))
     data = b"".join(map(msgpack.packb, [[time, {"x": 1, "y": 2}], [[time, {}], {"x": 3, "y": 4}]]))
@@ -85,6 +119,9 @@ def test_fluent_events_in_msgpack(tmp_path):
         (",_time,_value,_field\n,10:00,21.3,temp\n,10:00,55.2,humidity\n", "one field a row"),
         ("home.temp 21.3 1772359200\nhome.humidity 55.2 1772359200\n" * 3, "names stand in the rows"),
         ('load{host="a"} 0.5 1772359200\n' * 3, "may be no table"),
+        ("10:00,co2,400\n10:00,tvoc,30\n" * 3, "may say what was measured"),
+        ("1772359200;co2;400\n1772359200;tvoc;30\n" * 3, "may say what was measured"),
+        ("Dew point temp: 5\n" * 3, "only the last word of a name"),
         ("H 55.2 T 21.3\n" * 3, "may be no table"),
         ("H,55.2,T,21.3\n" * 3, "may be no table"),
         ("H: 55.2 T: 21.3\n" * 3, "none of the peer's fields"),

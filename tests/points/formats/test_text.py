@@ -32,8 +32,11 @@ GOOD = [[1, 2]] * 10
         (f"t,x,y\n{ROWS}Total,3,4\n{ROWS}Total,20,40\nAverage:,1,2\n", [*GOOD, [3, 4], *GOOD], 2),
         (f"t,x,y\n{ROWS * 9}Total,3,4\nt,x,y\n{ROWS}Total,3,4\nExported today\n", GOOD * 10, 3),
         ("cpu: x n y\n 1 0 2\n\ndisk: p q r\nsda 7 8 9\n\n" * 10, GOOD, 10),
+        (f"t,x,y\n{ROWS}\nLand,2019,2020\n{ROWS}", GOOD, 10),
+        (f"t,x,y\n{ROWS},,\nSales by year\n,2020,2015\n{ROWS}".replace("\n", "\r\n"), GOOD, 12),
+        (f"t,x,y\n{ROWS}\n10:00,2019,2020\nhall,2019,2020\n{ROWS}", [*GOOD, *[[2019, 2020]] * 2, *GOOD], 0),
     ],
-    ids=range(17),
+    ids=range(20),
 )
 def test_a_table_is_read_the_same_on_the_socket_and_in_a_file(tmp_path, text, points, rejected):
     found, _, file = filed(tmp_path / "table", text)
@@ -44,6 +47,26 @@ def test_a_table_is_read_the_same_on_the_socket_and_in_a_file(tmp_path, text, po
 def test_a_word_in_a_lone_field_starts_no_table():
     assert streamed("site,x\nhall,1\nkitchen,error\nhall,2\n", ("x",))[0] == [[1], [2]]
     assert streamed("1,2\nno,reading\n3,4\n")[0] == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "points"),
+    [
+        ("x\n1\n2\n\nhumidity\n55\n56\n", [[1], [2]]),
+        ("site,x\nhall,1\nhall,2\n\nroom,humidity\nhall,55\n", [[1], [2]]),
+        ("x\n1\n2\n\nerror\n3\n", [[1], [2], [3]]),
+        ("x\r\r\n1\r\r\n2\r\r\noops\r\r\n3\r\r\n", [[1], [2], [3]]),
+        ("x\r\n1\r\n2\r\noops\r\n3\r\n", [[1], [2], [3]]),
+    ],
+)
+def test_one_word_starts_a_table_after_a_gap(tmp_path, text, points):
+    assert streamed(text, ("x",))[0] == streamed(text, ("x",), 1)[0] == filed(tmp_path / "t", text, ("x",))[0] == points
+
+
+def test_rows_are_not_read_in_order_under_a_header_that_hints_at_another():
+    points, _, receipt = streamed("humidity_pct,temp_c\n55,21\n", ("temperature", "humidity"))
+    assert (points, "another order" in reasons(receipt)[0]) == ([], True)
+    assert streamed("temp_c,humidity_pct\n21,55\n", ("temperature", "humidity"))[0] == [[21, 55]]
 
 
 def test_a_mixed_unit_is_named():
