@@ -18,6 +18,7 @@ if __name__ == "__main__":
         ["daemon", *([data / "beijing"] if data else [])],
         ["ingest"],
         ["feed"],
+        ["formats"],
         ["crowd"],
         ["rebuild"],
     ):

@@ -74,7 +74,7 @@ def from_pairs(data, fields=FIELDS):
 
 
 def from_xlsx(data):
-    return load_workbook(io.BytesIO(data)).get_sheet_by_index(0).to_python()
+    return load_workbook(io.BytesIO(data)).get_sheet_by_index(0, load_merged_cells=False).to_python()
 
 
 def csv(data, **options):

@@ -156,12 +156,11 @@ def run(target, folder, seconds, found, data):
         assert time.process_time() < began + SLOW_SECONDS
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        if (key := (place.filename, place.lineno, data[:2] if target is readers else 0)) not in found and len(
-            found
-        ) < 60:
+        key = place.filename, place.lineno, repr(error)[:40]
+        if key not in found and len(found) < 60:
             found[key] = (path := folder / f"finding-{len(found)}").write_bytes(data)
             print(f"{path}: {error!r:.300} at {place.filename}:{place.lineno}", flush=True)
-    if began > seconds or began // 20 < time.process_time() // 20:
+    if began > seconds or found["executions"] % 5000 == 0:
         print(f"{found['executions']:,} executions in {began:.0f} s, {len(found) - 1} findings", flush=True)
     if began > seconds:
         os._exit(len(found) > 1)

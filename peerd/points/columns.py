@@ -20,7 +20,7 @@ from peerd.points.values import to_label, to_time
 UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError, OverflowError, OSError)
 
 _floats = msgspec.json.Decoder(list[float]).decode
-_EMPTY = 1e300  # It stands in for an empty cell. A true value of this size is read by itself, and so loses nothing.
+EMPTY = 1e300  # It stands in for an empty cell. A true value of this size is read by itself, and so loses nothing.
 
 
 def attempt(convert: Callable[[Any], Any], items: Iterable[Any], filler: Any = None) -> tuple[list[Any], list[int]]:
@@ -58,14 +58,15 @@ def numbers(text: str, mark: str = ".", separator: str = "\n") -> Floats:
         text = text.replace(other, "x")
     for old, new in ((mark or ".", "."), (separator, ","), ("\n", ",")):
         text = text.replace(old, new)
-    with suppress(msgspec.DecodeError):
-        return _packed(_floats(f"[{text}]") or [math.nan])
-    text = f",{text},".replace(",,", f",{_EMPTY},").replace(",,", f",{_EMPTY},")[1:-1]
     try:
-        found = _packed(_floats(f"[{text}]"))
+        found = _packed(_floats(f"[{text}]") or [math.nan])
     except msgspec.DecodeError:
-        found = _packed(attempt(float, text.split(","), math.nan)[0])
-    return np.where(found == _EMPTY, math.nan, found)
+        text = f",{text},".replace(",,", f",{EMPTY},").replace(",,", f",{EMPTY},")[1:-1]
+        try:
+            found = _packed(_floats(f"[{text}]"))
+        except msgspec.DecodeError:
+            found = _packed(attempt(float, text.split(","), math.nan)[0])
+    return np.where(empty, math.nan, found) if (empty := found == EMPTY).any() else found
 
 
 def _packed(values: list[float]) -> Floats:

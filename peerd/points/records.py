@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,7 +11,7 @@ import numpy as np
 
 from peerd import limits
 from peerd.points.batch import Fault, Record
-from peerd.points.schema import TWICE, Names, Schema
+from peerd.points.schema import TWICE, Memo, Names, Schema
 from peerd.points.values import MISSING, BadValueError, is_marker, to_label, to_number, to_time
 
 ABSENT = object()  # In place of a value that the record does not have, as opposed to one that it has as null.
@@ -23,7 +24,6 @@ _SEVERAL = object()
 _FLOAT = frozenset({float})
 _REALS = frozenset({float, int, bool})
 _SCALARS = _REALS | {str, type(None)}
-_MOST_PLANS = 64  # Kinds of record in one stream.
 
 
 def wrong_length(found: int, expected: int) -> Fault:
@@ -139,10 +139,11 @@ def find(names: Names, record: dict[Any, Any]) -> dict[int, Any]:
     keys: list[object] = []
     values: list[Any] = []
     _flatten(record, keys, values, 0)
-    if (plan := names.plans.get(shape := tuple(keys))) is None:
-        if len(names.plans) >= _MOST_PLANS:
-            names.plans.clear()
-        plan = names.plans[shape] = _plan(names, shape)
+    if len(keys) > 2 * limits.MAX_DIM:  # They would not be remembered.
+        return _search(names, record)
+    if names.plans is None:
+        names.plans = Memo(partial(_plan, names))
+    plan = names.plans[tuple(keys)]
     values.append(_SEVERAL)  # At the position TWICE.
     return {index: values[position] for index, position in plan.items()}
 

@@ -1,14 +1,17 @@
 """What a point must be, and how names in the data are matched to its fields."""
 
 import re
+import sys
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
+from typing import Any
 
 from peerd import limits
 
 TWICE = -1  # The position of a wanted name that several names in the data fit equally well.
+_MEMO_BYTES = 1 << 20  # The keys of hundreds of kinds of record fit, and so do those of the widest point.
 _BREAKS = re.compile(r"[\s_]+|(?<=\w)-(?=[^\W\d])")
 
 
@@ -51,6 +54,24 @@ class Schema:
         return sum(index < len(self.keys) for index in self.names.recall(tuple(names)))
 
 
+class Memo(dict[tuple[Any, ...], dict[int, int]]):
+    """What `search` gave for the keys of recent records. One sender's records have the same keys again and again."""
+
+    def __init__(self, search: Callable[[tuple[Any, ...]], dict[int, int]]) -> None:
+        self._search = search
+        self._bytes = 0
+
+    def __missing__(self, keys: tuple[Any, ...]) -> dict[int, int]:
+        found, size = self._search(keys), 512 + sum(map(sys.getsizeof, keys)) + 32 * len(keys)
+        if self._bytes + size > _MEMO_BYTES:
+            self.clear()
+            self._bytes = 0
+        if size <= _MEMO_BYTES:
+            self[keys] = found
+            self._bytes += size
+        return found
+
+
 class Names:
     """Finds wanted names among those in the data. The exact spelling wins, and no name serves twice.
 
@@ -65,8 +86,8 @@ class Names:
         for name, index in self.exact.items():
             self.folded.setdefault(fold(name), []).append(index)
         self.path_lengths = sorted({name.count(".") + 1 for name in self.exact} - {1}, reverse=True)
-        self.plans: dict[tuple[object, ...], dict[int, int]] = {}  # For `records.find`, by the keys at every depth.
-        self.recall = lru_cache(32)(self.find)  # One sender's records have the same keys again and again.
+        self.recall = Memo(self.find).__getitem__
+        self.plans: Memo | None = None  # For `records.find`, by the keys at every depth.
 
     def find(self, names: Iterable[str]) -> dict[int, int]:
         """For the index of each wanted name that is there, its position."""

@@ -11,7 +11,7 @@ from itertools import chain, repeat
 import numpy as np
 
 from peerd.points.batch import Run
-from peerd.points.columns import numbers, run_of, with_nan
+from peerd.points.columns import EMPTY, numbers, run_of, with_nan
 from peerd.points.schema import Schema
 from peerd.points.values import number
 
@@ -80,7 +80,8 @@ class Table:
         if outlines + "\n" == (empty + "\n") * len(lines):
             return text
         pairs = zip(lines, outlines.split("\n"), strict=True)
-        return "\n".join([line if outline == empty else empty for line, outline in pairs])
+        filler = self.separator.join([str(EMPTY)] * self.width)
+        return "\n".join([line if outline == empty else filler for line, outline in pairs])
 
     def _cells(self, lines: list[str], text: str) -> list[str]:
         """Of all the lines in turn. One that needs a closer look has only empty cells."""

@@ -6,6 +6,8 @@ import pytest
 
 from peerd.errors import InputError
 from peerd.points.files import PointFile
+from peerd.points.records import find
+from peerd.points.schema import Schema
 from tests.points.doors import filed, reasons, streamed
 
 POINTS = [[21.5, 55], [-3, 60.5]] * 10
@@ -101,6 +103,13 @@ def test_lines_of_one_shape_give_the_same_in_bulk_as_one_by_one(line, settings):
     whole = streamed(text, window=20, **settings)
     assert whole == streamed(text, size=40, window=20, **settings)
     assert whole[0] or line.startswith("cpu")
+
+
+def test_keys_that_never_repeat_are_not_kept():
+    names = Schema(("x",)).names
+    for start in range(0, 40_000, 1000):
+        assert find(names, {"in": {"x": 1}} | {f"{key:0100}": 0 for key in range(start, start + 1000)}) == {0: 1}
+    assert sum(map(len, [*names.plans, *names.recall.__self__])) < 15_000
 
 
 def test_fluent_events_in_msgpack(tmp_path):
