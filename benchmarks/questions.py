@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.tables import bold, row, table
 from peerd.runtime.sockets import allow_descriptors
 from tests.fleet import Fleet
+from tests.peers import request, wait_for
 
 POINTS = 500  # At each peer.
 QUESTIONS = {  # With the number of peers in an answer.
@@ -54,7 +55,7 @@ def main():
         fleet.await_tree()
         for index, peer in enumerate(peers):
             peer.send(np.random.default_rng(index).normal(size=(POINTS, 2)))
-        peers[0].get("/clusters")
+        wait_for(lambda: request(peers[0].http, "/clusters")[0] == 200, 300)
         table("Question", "Whole", "503", "Wrong", "Messages", "Seconds")
         for question in QUESTIONS:
             before, began = messages(peers), time.monotonic()

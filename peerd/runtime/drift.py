@@ -22,7 +22,7 @@ from peerd.core.drift.questions import (
 from peerd.core.drift.score import Scorer
 from peerd.core.drift.view import Drift, DriftView, SiteStatus, site_status
 from peerd.core.questions.roster import TreeQuestion
-from peerd.errors import AbsentError, ConfigError
+from peerd.errors import AbsentError, BusyError, ConfigError
 from peerd.runtime.predict import Predictor
 from peerd.runtime.service import KMEANS_OFF, Service
 from peerd.runtime.status import ExampleList, SiteList
@@ -38,12 +38,18 @@ def baseline(service: Service) -> Baseline:
 
 
 async def measure(service: Service) -> Drift:
+    """A measurement is void if another baseline has followed it."""
     _scorer(service)
-    await service.ask(RefreshQuestion())
-    view: DriftView | None = service.driver.snapshot().drift
-    if view is None:
-        raise AbsentError(NO_BASELINE)
-    return view.details()
+    deadline = time.monotonic() + limits.ASK_SECONDS
+    while True:
+        await service.ask(RefreshQuestion())
+        view: DriftView | None = service.driver.snapshot().drift
+        if view is None:
+            raise AbsentError(NO_BASELINE)
+        if view.reading:
+            return view.details()
+        if time.monotonic() > deadline:
+            raise BusyError("the baseline keeps being replaced; try again")
 
 
 async def set_baseline(service: Service, given: Baseline | None) -> Drift:

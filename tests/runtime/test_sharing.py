@@ -1,6 +1,7 @@
 import asyncio
 import threading
 
+import numpy as np
 import pytest
 
 from peerd import limits
@@ -92,6 +93,13 @@ async def test_a_crowd_of_questions_gets_whole_answers_from_few_waves(pair):
     assert {status["kmeans"]["peers"] for status in answers[400:]} == {2}
     assert child.status()["traffic"]["messages_sent"] - before < 100
     assert answers[0] is not answers[1]
+
+
+async def test_baselines_that_replace_each_other_are_all_answered_with_a_measurement(pair):
+    pair[0].add(np.random.default_rng(0).normal(size=(1000, 2)))
+    drafts = [await pair[0].draft_baseline() for _ in range(6)]
+    answers = await asyncio.gather(*(peer.set_baseline(draft) for draft in drafts for peer in pair))
+    assert {answer["points"] for answer in answers} == {1000}
 
 
 async def test_points_that_were_sent_before_a_question_count(pair):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -29,6 +30,7 @@ GUARD = web.AppKey("guard", Guard)
 SHUTDOWN_SECONDS = 0.25  # For requests under way to finish.
 KEEPALIVE_SECONDS = 75.0  # Longer than proxies and scrapers usually keep an idle connection.
 UNSENT_BYTES = 1 << 18  # That the kernel takes for a client. It would take megabytes for one that does not read.
+TCP_NOTSENT_LOWAT = 25  # Some builds of Python lack the name.
 HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
 
 # The parser's errors quote the line at fault, which may hold a token, and their client has had its 400. A client that
@@ -60,8 +62,9 @@ async def serve_http(
     )
     await runner.setup()
     assert runner.server
-    with suppress(AttributeError, OSError):  # Not every system has it.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
+    if sys.platform == "linux":
+        with suppress(OSError):  # A sandbox's kernel may lack it.
+            listener.setsockopt(socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES)
     connect = Connections(runner.server)
     server = await asyncio.get_running_loop().create_server(
         lambda: Secured(tls.context(), connect()) if tls else connect(),

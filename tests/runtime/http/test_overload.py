@@ -141,7 +141,7 @@ async def test_large_answers_are_shared_and_unread_ones_make_way(embed, connecti
     monkeypatch.setattr(peer._service, "status", lambda: made.append(1) or status())
     for _ in range(30):
         await hog(peer, get(b"/status") * 3)
-    await until(lambda: connections("unread"))
+    await until(lambda: 0 < len(connections("unread")) == len(connections("open")))
     assert len((await call(peer, "/status"))[1]["kmeans"]["centroids"]) == 8
     assert len(made) < 10
     await until(lambda: not connections("open"))
