@@ -49,6 +49,7 @@ SLOW_SECONDS = 3
 NAMED = {"label_field": "id", "time_field": "t"}
 SETTINGS = [{}, NAMED, NAMED | {"hold": 60}, {"hold": 60}, {"vector_field": "v", "label_field": "id"}]
 SETTINGS += [{"fields": ("x",)}, {"fields": ("m.x", "a.0"), "hold": 60}, NAMED | {"bounds": {"x": (0, 5)}}]
+SETTINGS += [NAMED | {"fields": ("x", "y", "z", "w")}]
 
 
 def both_ways(read):
@@ -107,6 +108,7 @@ def reader_seeds():
         "a/x 1\na/y 2\n",
     ]
     texts += ['{"id":"a","t":1772359100,"m":{"x":1},"a":[3],"y":2,"v":[1,2]}\n{"id":7,"y":1}\n' * 3]
+    texts += ["t,id,y,x,z,w\n" + rows.replace("\n", ",3,4\n")]
     batch = Batch(np.ones((2, 2)), {Fault("is missing", "x"): [1]}, ["a", None, "b"], np.zeros(3))
     np.save(array := io.BytesIO(), np.ones((3, 2)))
     others = [msgpack.packb(each) * 3 for each in ([1.5, 2], {"x": 1.5, "y": 2, "id": "a", "t": 5, "v": [1, 2]})]

@@ -20,7 +20,7 @@ from peerd.points.values import to_label, to_time
 UNDECODABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError, OverflowError, OSError)
 
 _floats = msgspec.json.Decoder(list[float]).decode
-EMPTY = 1e300  # It stands in for an empty cell. A true value of this size is read by itself, and so loses nothing.
+EMPTY = 9e22  # It stands in for an empty cell. A true value of this size is read by itself, and so loses nothing.
 
 
 def attempt(convert: Callable[[Any], Any], items: Iterable[Any], filler: Any = None) -> tuple[list[Any], list[int]]:

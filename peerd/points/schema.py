@@ -49,6 +49,11 @@ class Schema:
     def batch_records(self) -> int:
         return min(limits.MAX_BATCH_RECORDS, limits.MAX_BATCH_VALUES // self.dim)
 
+    @cached_property
+    def searched_chars(self) -> int:
+        """Of a line that may be a header or pairs. To search a megabyte for names would take half a second."""
+        return (1 << 17) + limits.MAX_NAME_CHARS * self.dim
+
     def named(self, names: Iterable[str]) -> int:
         """How many of the `keys` are among the names."""
         return sum(index < len(self.keys) for index in self.names.recall(tuple(names)))

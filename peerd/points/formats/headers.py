@@ -27,6 +27,8 @@ def header(line: str, schema: Schema, table: Table, opening: bool) -> Table | Fa
 
     A line that also has numbers is a header only if they are whole, as years are, and nothing was read before it.
     """
+    if len(line) > schema.searched_chars:
+        return None
     if LONG_FORM.search(line):
         return ONE_FIELD_A_ROW
     folded = fold(line)

@@ -65,6 +65,8 @@ def parse(line: str, schema: Schema) -> Message | None:
     topic, brace, payload = line.partition("{")
     if topic[-1:].isspace() and brace and isinstance(value := parse_json(brace + payload), dict):
         return from_topic(schema, topic, value)
+    if schema.fields and len(line) > schema.searched_chars:
+        return None
     if "=" in line and (point := _LINE_PROTOCOL.fullmatch(line)):
         return _measurement(schema, point)
     if brace:
@@ -157,4 +159,4 @@ def parse_json(line: str) -> object:
 
 
 def may_be_deep(text: str, lines: int = 1) -> bool:
-    return text.count("[") + text.count("{") >= limits.MAX_NESTING + lines
+    return ("[" in text and text.count("[")) + text.count("{") >= limits.MAX_NESTING + lines

@@ -19,6 +19,7 @@ SPACES = " "  # As a separator, any run of spaces and tabs.
 SEPARATORS = (";", "\t", "|", ",", SPACES)
 MAX_CELL_LINES = 20  # A quote that stays open for longer is taken for a stray one.
 
+_WIDE = 4  # With fewer fields, cutting off the other cells of each line takes longer than cutting all at once.
 _ROW = re.compile(r'(?:(?<![^,;\t| ])"(?:[^"]|"")*+(?:"(?=[\n,;\t| ])|\Z)|[^\n])*+')
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}")
 _CLOCK = re.compile(r"\d\d?:\d\d[\d:.,+Z-]*")
@@ -55,10 +56,10 @@ class Table:
         count = schema.dim
         mark = self.marks[:1] or ("" if self.separator == ";" else ".")
         text, fields = "\n".join(lines), [self.columns[index] for index in range(count) if index in self.columns]
-        only_fields = len(fields) == self.width == count and self.separator not in (SPACES, mark)
-        if only_fields and not schema.hold and '"' not in text:
-            rows = numbers(self._without_words(lines, text, mark), mark, self.separator).reshape(-1, count)
-            return Run(rows if fields == sorted(fields) else rows[:, fields], odd=with_nan(rows))
+        first = self.width - count  # Most tables have their fields last, and then those need not be cut into cells.
+        last = len(fields) == count and (count >= _WIDE or not first) and min(fields) == first
+        if last and self.separator not in (SPACES, mark) and not schema.hold and '"' not in text:
+            return self._run_of_last(_plain(lines, text) if first else lines, text, fields, mark)
         cells, width = self._cells(lines, text), self.width
         values = list(chain.from_iterable(cells[column::width] for column in fields))
         if schema.hold:
@@ -70,24 +71,40 @@ class Table:
         else:
             odd = with_nan(rows := np.ascontiguousarray(numbers("\n".join(values), mark).reshape(count, -1).T))
         odd += [at for column in range(self.used, width) for at, cell in enumerate(cells[column::width]) if cell]
-        labels, times = (cells[self.columns[at] :: width] if at in self.columns else None for at in (count, count + 1))
+        labels, times = self._labels_and_times(cells, width, count)
         return run_of(rows, labels, times, odd)
 
-    def _without_words(self, lines: list[str], text: str, mark: str) -> str:
+    def _run_of_last(self, lines: list[str], text: str, fields: list[int], mark: str) -> Run:
+        count, first = len(fields), min(fields)
+        labels = times = None
+        if first:
+            cut = list(map(str.split, lines, repeat(self.separator), repeat(first)))
+            if min(map(len, cut)) <= first:
+                cut = [row if len(row) > first else [""] * (first + 1) for row in cut]
+            cells = list(chain.from_iterable(cut))
+            labels, times = self._labels_and_times(cells, first + 1, count)
+            text = "\n".join(lines := cells[first :: first + 1])
+        rows = numbers(self._without_words(lines, text, mark, count), mark, self.separator).reshape(-1, count)
+        ordered = rows if fields == sorted(fields) else rows[:, [column - first for column in fields]]
+        return run_of(ordered, labels, times, with_nan(rows))
+
+    def _labels_and_times(self, cells: list[str], width: int, count: int) -> list[list[str] | None]:
+        return [cells[self.columns[at] :: width] if at in self.columns else None for at in (count, count + 1)]
+
+    def _without_words(self, lines: list[str], text: str, mark: str, count: int) -> str:
         """The lines with other characters than numbers have, or with another count of cells, are emptied."""
-        empty = self.separator * (self.width - 1)
+        empty = self.separator * (count - 1)
         outlines = text.encode().translate(None, f"0123456789+-eE {mark}".encode()).decode()
         if outlines + "\n" == (empty + "\n") * len(lines):
             return text
         pairs = zip(lines, outlines.split("\n"), strict=True)
-        filler = self.separator.join([str(EMPTY)] * self.width)
+        filler = self.separator.join([str(EMPTY)] * count)
         return "\n".join([line if outline == empty else filler for line, outline in pairs])
 
     def _cells(self, lines: list[str], text: str) -> list[str]:
         """Of all the lines in turn. One that needs a closer look has only empty cells."""
         separator, width = self.separator, self.width
-        if any(mark in text for mark in "\0\ufeff[{"):
-            lines = ["" if "\0" in line or line.lstrip().startswith(("\ufeff", "[", "{")) else line for line in lines]
+        lines = _plain(lines, text)
         if '"' not in text and separator != SPACES:
             if set(counts := list(map(str.count, lines, repeat(separator)))) != {width - 1}:
                 pairs = zip(lines, counts, strict=True)
@@ -96,6 +113,13 @@ class Table:
         rows = _split_quoted(lines, separator) if '"' in text else map(str.split, lines)
         empty = [""] * width
         return list(chain.from_iterable([row if row and len(row) == width else empty for row in rows]))
+
+
+def _plain(lines: list[str], text: str) -> list[str]:
+    """With those emptied that are torn, or may be JSON or open another file."""
+    if not any(mark in text for mark in "\0\ufeff[{"):
+        return lines
+    return ["" if "\0" in line or line.lstrip().startswith(("\ufeff", "[", "{")) else line for line in lines]
 
 
 def _split_quoted(lines: list[str], separator: str) -> Sequence[list[str] | None]:

@@ -86,13 +86,14 @@ class TextReader:
 
     def _pieces(self, lines: list[str], last: bool) -> Iterator[Record | Run]:
         """A run reads ahead, and holds until one of its odd lines changes the table."""
-        at = start = stop = 0
+        at = start = stop = retry = 0
         size, run, rules = self.schema.batch_records, None, None
         while at < len(lines):
             if run and (at >= stop or rules != (id(self._table), self._unusable)):
                 # After a run that was cut short, a long one would waste work.
                 run, size = None, min(2 * (at - start) + 4 * LEAST_RUN, self.schema.batch_records)
-            if not run and (run := self._run(lines, at, size)):
+                retry = at + 4 * LEAST_RUN if at - start < LEAST_RUN else at
+            if not run and at >= retry and (run := self._run(lines, at, size)):
                 start, stop, table = at, at + len(run.rows), self._table
                 rules = id(table), self._unusable
             if run and not (self._totals or self._parted):
@@ -118,9 +119,8 @@ class TextReader:
             return None
         glance = lines[at : at + LEAST_RUN]
         if sum(self._is_json(line) or self._has_pairs(line) for line in glance) * 2 > LEAST_RUN:
-            text = "\n".join(some := lines[at : at + size])
-            closed = messages.may_be_deep(text, text.count("\n{") + 1)  # Other shapes pass over keys of any depth.
-            return run_by_shapes(schema, some, partial(self._shape, closed))
+            some = lines[at : at + size]
+            return run_by_shapes(schema, some, partial(self._shape, some))
         if not self._sample or self._unusable or (schema.vector_field and not self._positional):
             return None
         return self._table.run(lines[at : at + size], schema)
@@ -132,8 +132,12 @@ class TextReader:
     def _has_pairs(self, line: str) -> bool:
         return self._positional and ("=" in line or ":" in line)
 
-    def _shape(self, closed: bool, line: str) -> Shape | None:
+    def _shape(self, lines: list[str], line: str) -> Shape | None:
         if self._is_json(line) and (value := messages.parse_json(line)) is not messages.NOT_JSON:
+            # A shape that is not closed passes over keys of any depth.
+            text = "\n".join(lines) if type(value) is dict else ""
+            alike = not text or min(lines)[:1] == max(lines)[:1]
+            closed = messages.may_be_deep(text, len(lines) if alike else text.count("\n{") + 1)
             return shape_of(self.schema, value, msgspec.json.Decoder, closed)
         return shape_of_pairs(line, self._records) if self._has_pairs(line) else None
 
@@ -160,7 +164,8 @@ class TextReader:
         if first:
             refuse_http(bare)
         is_json = bare.startswith(("[", "{"))
-        if (self._is_json(bare) or self._has_pairs(bare)) and (message := messages.parse(bare, self.schema)):
+        tried = self._is_json(bare) or self._has_pairs(bare)
+        if tried and (message := messages.parse(bare, self.schema)):
             yield from self._end_table() if self._totals else ()
             yield from self._message(message)
             return
@@ -182,7 +187,7 @@ class TextReader:
             return
         yield from self._end_table()
         in_table = cells and not self._positional and self._table.fits(cells)
-        if (is_json or not in_table) and (message := messages.parse(bare, self.schema)):
+        if not tried and (is_json or not in_table) and (message := messages.parse(bare, self.schema)):
             yield from self._message(message)
         elif fault := self._misfit(line, cells or [], record.values, first):
             yield record._replace(values=messages.NOT_JSON if is_json and not in_table else fault)

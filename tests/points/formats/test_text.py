@@ -69,6 +69,15 @@ def test_rows_are_not_read_in_order_under_a_header_that_hints_at_another():
     assert streamed("temp_c,humidity_pct\n21,55\n", ("temperature", "humidity"))[0] == [[21, 55]]
 
 
+def test_a_wide_table_with_its_fields_last():
+    rows = [f"s{at % 3},{at},2,3,4.5" for at in range(40)]
+    rows[12], rows[15], rows[20], rows[30] = "s0", "s0,1,2,NA,4", "s0,1,2,3,4,5", "s0,1,,3,4"
+    points, labels, receipt = streamed("\n".join(["id,d,a,b,c", *rows]), tuple("abcd"), label_field="id")
+    good = [at for at in range(40) if at not in (12, 15, 20, 30)]
+    assert (points, labels) == ([[2, 3, 4.5, at] for at in good], [f"s{at % 3}" for at in good])
+    assert [error["record"] for error in receipt["errors"]] == [13, 16, 21, 31]
+
+
 def test_a_mixed_unit_is_named():
     receipt = streamed("1 °C,2\n70 °F,2\n1,2 kB\n")[2]
     assert reasons(receipt) == ["x changes its unit from °C to °F", "y is not a number; leave out the unit kB"]
