@@ -34,7 +34,7 @@ with atheris.instrument_imports(include=["peerd"]):
     from peerd.errors import InputError, PeerdError, ProtocolError
     from peerd.points.batch import Batch, Fault
     from peerd.points.files.upload import open_table
-    from peerd.points.formats import bulk, text
+    from peerd.points.formats import bulk, packed, text
     from peerd.points.formats.packed import pack
     from peerd.points.schema import Schema
     from peerd.points.stream import Stream, may_be_a_file
@@ -55,7 +55,7 @@ SETTINGS += [NAMED | {"fields": ("x", "y", "z", "w")}]
 def both_ways(read):
     """With every run read in bulk, and with none."""
     for least in (1, 1 << 30):
-        bulk.LEAST_RUN = text.LEAST_RUN = least
+        bulk.LEAST_RUN = packed.LEAST_RUN = text.LEAST_RUN = least
         yield read(least == 1)
 
 

@@ -17,6 +17,7 @@ from peerd.errors import InputError
 from peerd.numerics import Rows
 from peerd.points.batch import Batch, Record, gather
 from peerd.points.columns import run_of
+from peerd.points.formats.bulk import LEAST_RUN, Converter, run_by_shapes, shape_of
 from peerd.points.records import ABSENT, NO_FIELD, RecordReader
 from peerd.points.schema import TWICE, Schema, are_unnamed, listing
 from peerd.points.values import is_marker
@@ -44,7 +45,7 @@ def read(schema: Schema, points: Any, labels: Any = None) -> Batch:
     if names := getattr(getattr(points, "dtype", None), "names", None):
         return from_columns(schema, names, [points[name] for name in names], labels)
     if isinstance(points, list | tuple) and points and isinstance(points[0], dict):
-        return gather(schema, map(RecordReader(schema).read, points, _each(labels, len(points)) or repeat(None)))
+        return _from_records(schema, points, _each(labels, len(points)))
     return _from_rows(schema, _matrix(points, schema.fields), labels)
 
 
@@ -112,6 +113,14 @@ def _each(values: Any, count: int) -> Any:
         return list(values.dt.to_pydatetime())
     is_time = getattr(getattr(values, "dtype", None), "kind", "") == "M"  # NumPy would turn it into a bare count.
     return values.tolist() if hasattr(values, "tolist") and not is_time else list(values)
+
+
+def _from_records(schema: Schema, records: Sequence[Any], labels: Any) -> Batch:
+    reader = RecordReader(schema)
+    if labels or len(records) < LEAST_RUN:
+        return gather(schema, map(reader.read, records, labels or repeat(None)))
+    run = run_by_shapes(schema, records, lambda record: shape_of(schema, record, Converter, closed=False))
+    return gather(schema, run.pieces(lambda at: [reader.read(records[at])]))
 
 
 def _from_rows(schema: Schema, rows: Any, labels: Any) -> Batch:

@@ -36,6 +36,13 @@ class Shape(NamedTuple):
     rows: Callable[[list[Any], int], Rows] = as_rows  # From the values of so many fields for each record.
 
 
+class Converter:
+    """A decoder of records that are Python's objects already."""
+
+    def __init__(self, kind: Any) -> None:
+        self.decode = partial(msgspec.convert, type=kind)
+
+
 def run_by_shapes(schema: Schema, records: Sequence[Any], learn: Callable[[Any], Shape | None]) -> Run:
     rows = np.full((len(records), schema.dim), math.nan)
     label, time = len(schema.keys), len(schema.keys) + 1
@@ -84,7 +91,7 @@ def is_enough(schema: Schema, indexes: Sequence[int]) -> bool:
 
 
 def shape_of(schema: Schema, record: object, decoder: Callable[..., Any], closed: bool = True) -> Shape | None:
-    """For msgspec's `decoder` of JSON or msgpack. Unless it must be `closed`, it may pass over any other keys."""
+    """For a `decoder` like msgspec's. Unless it must be `closed`, it may pass over any other keys."""
     if type(record) is list and len(record) == schema.dim and not isinstance(record[-1], dict | list):
         return Shape(_array_decoder(decoder, schema.dim), tuple, range(len(schema.keys)))
     if type(record) is not dict or unwrap(record)[0] is not record or len(schema.keys) > _MAX_KEYS:
@@ -95,7 +102,7 @@ def shape_of(schema: Schema, record: object, decoder: Callable[..., Any], closed
         return shape
     try:
         outline = json.dumps(_outline(record, ""))
-    except TypeError:  # A key in msgpack may be bytes.
+    except TypeError:  # A key that is not from JSON may be bytes.
         return None
     shape = learn(outline) if outline.count("{") <= _MAX_OBJECTS and len(outline) <= _MAX_BYTES else None
     return shape if shape and is_enough(schema, shape.indexes) else None

@@ -8,7 +8,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 import msgpack
@@ -20,7 +20,7 @@ from peerd.errors import InputError
 from peerd.points.batch import Batch, Fault, Record, batches, no_points
 from peerd.points.columns import UNDECODABLE
 from peerd.points.formats.annotated import decode_batch, encode_batch
-from peerd.points.formats.bulk import Shape, run_by_shapes, shape_of
+from peerd.points.formats.bulk import LEAST_RUN, Shape, run_by_shapes, shape_of
 from peerd.points.records import NOT_A_RECORD, TOO_DEEP, RecordReader, nests_too_deep, unwrap
 from peerd.points.schema import Schema
 
@@ -178,6 +178,8 @@ class PackedReader:
         def learn(value: bytes) -> Shape | None:
             return shape_of(self.schema, _decoded(value), msgspec.msgpack.Decoder)
 
+        if len(values) < LEAST_RUN:  # As from a sender of single points.
+            return batches(self.schema, chain.from_iterable(map(read, range(len(values)))))
         short = values if len(values[0]) <= limits.MAX_LINE_BYTES else [b"", *values[1:]]  # Only the first can be long.
         return batches(self.schema, run_by_shapes(self.schema, short, learn).pieces(read))
 

@@ -1,13 +1,18 @@
 import json
+import math
+from random import Random
 
+import msgpack
 import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from peerd.points.formats import arrays
 from peerd.points.formats.bulk import run_by_shapes, shape_of
+from peerd.points.intake import Intake
 from peerd.points.schema import Schema
-from tests.points.doors import streamed
+from tests.points.doors import NOW, streamed, unpacked
 
 KEYS = "x", "X", "y", "id", "a", "value", "metrics", 'q"', "0"
 
@@ -48,3 +53,16 @@ def test_a_nested_record_is_read_by_itself_where_a_name_could_fit_twice(stranger
     lines, schema = list(map(json.dumps, [*records * 3, records[0] | stranger, records[0]])), Schema(("X", "y"))
     run = run_by_shapes(schema, lines, lambda line: shape_of(schema, json.loads(line), msgspec.json.Decoder))
     assert (run.odd, run.rows[:9].tolist(), run.rows[10].tolist()) == ([9], [[1, 2]] * 9, [1, 2])
+
+
+@pytest.mark.parametrize("options", [{}, {"label_field": "id", "time_field": "t"}, {"label_field": "id", "hold": 9}])
+def test_objects_and_msgpack_give_the_same_in_bulk_as_one_by_one(options):
+    schema, draw = Schema(("x", "y"), **options), Random(0).choice
+    values = [1.5, 2, -3.0] * 8 + [math.nan, None, True, "4", [1], {"value": 5}]
+    shapes = ("x", "y", "id", "t"), ("X", "y", "note"), ("y", "id")
+    records = [{key: draw(values) for key in draw(shapes)} for _ in range(300)]
+    intake, other = Intake(schema), Intake(schema)
+    alone = unpacked([other.admit(arrays.read(schema, [record]), NOW) for record in records])
+    assert len(alone[0]) > 50
+    assert unpacked([intake.admit(arrays.read(schema, records), NOW)]) == alone
+    assert streamed(b"".join(map(msgpack.packb, records)), **options)[:2] == alone
