@@ -125,7 +125,8 @@ async def draft(service: Service) -> Baseline:
 
 
 async def _draft(service: Service) -> Baseline:
-    settings, node, lane = service.settings, service.driver.node, service.lanes["baseline"]
+    settings, node = service.settings, service.driver.node
+    lane = service.driver.lanes["search"]  # Beside a rebuild's search, this one would double the peak of memory.
     points = sum(entry.points for entry in (await service.ask(TreeQuestion())).entries)
     making.check_enough(points)
     share = making.sample_share(points, settings.dim)

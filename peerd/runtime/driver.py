@@ -41,7 +41,7 @@ class Driver:
         self._stopped: asyncio.Future[None] = self.loop.create_future()
         self._inputs: deque[Input] = deque()
         self._slow: asyncio.Queue[Dial | RunJob] = asyncio.Queue()  # The node bounds its dials and jobs.
-        self._lanes: dict[str, Lane] = defaultdict(Lane)
+        self.lanes: dict[str, Lane] = defaultdict(Lane)
         self._requests = itertools.count()
         self._answers: dict[int, asyncio.Future[object]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -156,4 +156,4 @@ class Driver:
             del effect  # A job may hold a copy of the window.
 
     async def _work(self, job: RunJob) -> None:
-        self.give(JobDone(job.job, await self._lanes[job.lane].run(job.work)))
+        self.give(JobDone(job.job, await self.lanes[job.lane].run(job.work)))

@@ -38,6 +38,7 @@ class MicroclustersQuestion(SamplingQuestion, frozen=True, tag=3):
     """The answer is in units of the asker's `scale`. A peer that keeps no micro-clusters is not counted in it."""
 
     lane = "query"
+    reads = "microclusters"
 
     horizon: Length | None
     scale: Array | None = None

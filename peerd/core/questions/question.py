@@ -26,6 +26,7 @@ class Question(QuestionPart, Generic[R], frozen=True):
 
     result: ClassVar[type[Result]]
     route: ClassVar[Route] = "everywhere"
+    reads: ClassVar[str] = "window"  # Of the questions to everyone that read the same, a peer answers one at a time.
 
     def receive(self, local: Local) -> None:
         """Called before the question is passed on. It raises ProtocolError if the question makes no sense here."""

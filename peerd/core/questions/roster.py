@@ -26,6 +26,7 @@ class Roster(Result, frozen=True, tag=2):
 
 class TreeQuestion(Question[Roster], frozen=True, tag=2):
     result = Roster
+    reads = "tree"
 
     def answer(self, local: Local, done: Callable[[Roster | None], None]) -> None:
         context, uplink = local.context, local.tree.position.parent
