@@ -33,7 +33,7 @@ from peerd.runtime import allocator, drift, sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.drift import Cluster
 from peerd.runtime.driver import STOPPED, Driver
-from peerd.runtime.events import Events, Notice
+from peerd.runtime.events import Events, EventData
 from peerd.runtime.history import History
 from peerd.runtime.http.guard import Guard
 from peerd.runtime.http.server import serve_http
@@ -204,7 +204,7 @@ class Peer:
 
         return LoopCollector(lambda: self._running)
 
-    async def events(self) -> AsyncIterator[Notice]:
+    async def events(self) -> AsyncIterator[EventData]:
         """What `GET /events` sends. It ends when the peer stops, or when the reader has fallen far behind."""
         with self._service.events.subscribe() as notices:
             async for notice in notices:

@@ -103,7 +103,7 @@ class Claim:
             await self.budget._wait(self)
 
 
-class Pace:
+class Progress:
     """Whether one client of a claim keeps its bytes moving."""
 
     def __init__(self, claim: Claim) -> None:

@@ -18,7 +18,7 @@ from peerd.core.snapshot import timestamp
 from peerd.runtime.links.refusals import Refusals
 from peerd.runtime.logs import log
 
-Notice = dict[str, Any]  # An event as plain data, with an `id` and a `time`.
+EventData = dict[str, Any]  # An event as plain data, with an `id` and a `time`.
 
 RECENT = 100  # Events kept for a subscriber that asks for the past.
 
@@ -26,14 +26,14 @@ RECENT = 100  # Events kept for a subscriber that asks for the past.
 class Events:
     def __init__(self, fields: Sequence[str]) -> None:
         self.counts: Counter[tuple[str, ...]] = Counter()  # By type, and for models by (type, monitor, reason).
-        self.recent: deque[Notice] = deque(maxlen=RECENT)
+        self.recent: deque[EventData] = deque(maxlen=RECENT)
         self.refusals = Refusals()
         self._fields = fields
-        self._queues: set[asyncio.Queue[Notice | None]] = set()
+        self._queues: set[asyncio.Queue[EventData | None]] = set()
         self.last_id = 0
         self.shown = 0  # The highest id that a reader can have. A higher one is from a process whose ids were lost.
 
-    def resume(self, last_id: int, recent: Iterable[Notice]) -> None:
+    def resume(self, last_id: int, recent: Iterable[EventData]) -> None:
         """Carry on from an earlier process."""
         self.last_id = self.shown = last_id
         self.recent.extend(recent)
@@ -42,7 +42,7 @@ class Events:
     def subscribers(self) -> int:
         return len(self._queues)
 
-    def publish(self, event: Event) -> Notice | None:
+    def publish(self, event: Event) -> EventData | None:
         """Returns None for an event that is only counted."""
         details = event.describe(self._fields)
         self.counts[(details["type"],)] += 1
@@ -68,9 +68,9 @@ class Events:
         return notice
 
     @contextmanager
-    def subscribe(self, after: int | None = None) -> Iterator[AsyncIterator[Notice]]:
+    def subscribe(self, after: int | None = None) -> Iterator[AsyncIterator[EventData]]:
         """Events from now on, led by the recent ones whose id is above `after`."""
-        queue: asyncio.Queue[Notice | None] = asyncio.Queue()
+        queue: asyncio.Queue[EventData | None] = asyncio.Queue()
         if after is not None:
             for notice in self._since(after):
                 queue.put_nowait(notice)
@@ -81,7 +81,7 @@ class Events:
         finally:
             self._queues.discard(queue)
 
-    def _since(self, after: int) -> Iterator[Notice]:
+    def _since(self, after: int) -> Iterator[EventData]:
         """With a `gap` wherever events may be missing. A reader that gives 0 has asked only for the recent ones."""
         known, reached = after <= self.shown, after
         later = [notice for notice in self.recent if notice["id"] > after or not known]
@@ -98,6 +98,6 @@ class Events:
             queue.put_nowait(None)
 
 
-async def _drain(queue: asyncio.Queue[Notice | None]) -> AsyncIterator[Notice]:
+async def _drain(queue: asyncio.Queue[EventData | None]) -> AsyncIterator[EventData]:
     while (notice := await queue.get()) is not None:
         yield notice

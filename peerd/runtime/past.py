@@ -23,7 +23,7 @@ from peerd.core.snapshot import Snapshot, timestamp
 from peerd.errors import ConfigError, PeerdError
 from peerd.runtime.driver import Driver
 from peerd.runtime.durations import seconds
-from peerd.runtime.events import RECENT, Events, Notice
+from peerd.runtime.events import RECENT, Events, EventData
 from peerd.runtime.logs import log
 from peerd.runtime.storage.journal import Journal, Kind, Record, Uncreated
 from peerd.runtime.threads import Lane, in_thread
@@ -40,7 +40,7 @@ Since = str | float | datetime | None
 class PastAnswer(TypedDict):
     models: list[dict[str, Any]]
     scores: list[dict[str, Any]]
-    events: list[Notice]
+    events: list[EventData]
 
 
 class Past:
@@ -68,7 +68,7 @@ class Past:
     def close(self) -> None:
         self._journal.close()
 
-    def note(self, event: Event, notice: Notice) -> None:
+    def note(self, event: Event, notice: EventData) -> None:
         now = time.time()
         if isinstance(event, ModelInstalled):
             self._waiting.append(("mean" if event.monitor == "mean" else "kmeans", now, partial(_model, event, notice)))
@@ -141,7 +141,7 @@ def moment(since: Since) -> float:
     )
 
 
-def _model(event: ModelInstalled, notice: Notice) -> dict[str, Any]:
+def _model(event: ModelInstalled, notice: EventData) -> dict[str, Any]:
     model = event.model
     kept = {
         key: notice[key] for key in ("time", "monitor", "version", "built_at", "reason", "peers", "points", "epsilon")

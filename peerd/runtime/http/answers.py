@@ -12,7 +12,7 @@ import msgspec
 from aiohttp import web
 
 from peerd.errors import BusyError
-from peerd.runtime.budget import SMALL_BYTES, Budget, Claim, Pace
+from peerd.runtime.budget import SMALL_BYTES, Budget, Claim, Progress
 from peerd.runtime.http.connections import Connection
 from peerd.runtime.http.turns import TURNS
 from peerd.runtime.service import SERVICE
@@ -76,7 +76,7 @@ async def sent(request: web.Request, made: Encoded, claim: Claim, code: int = 20
     """Returns when the kernel has all of a large answer, or its client has been cut off."""
     if (size := made.size) <= SMALL_BYTES:
         return web.Response(body=b"".join(made.parts), status=code, headers=made.headers)
-    connection, pace, turns = Connection.of(request), Pace(claim), request.app[TURNS]
+    connection, progress, turns = Connection.of(request), Progress(claim), request.app[TURNS]
     connection.finishes = True
     response = web.StreamResponse(status=code, headers=made.headers)
     response.content_length = size
@@ -87,9 +87,9 @@ async def sent(request: web.Request, made: Encoded, claim: Claim, code: int = 20
             while part:
                 piece = part[: connection.portion]
                 part = part[len(piece) :]
-                await pace.wait(writer.write(piece))
-                await pace.wait(writer.drain())
-                pace.moved(len(piece))
+                await progress.wait(writer.write(piece))
+                await progress.wait(writer.drain())
+                progress.moved(len(piece))
                 await turns.take(long=True)
     except BusyError:
         connection.abort()

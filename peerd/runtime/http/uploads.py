@@ -6,7 +6,7 @@ from collections import deque
 from aiohttp import web
 
 from peerd import limits
-from peerd.runtime.budget import Claim, Pace
+from peerd.runtime.budget import Claim, Progress
 from peerd.runtime.http.answers import Refusal
 from peerd.runtime.http.connections import Connection
 
@@ -26,7 +26,7 @@ class Upload:
     def __init__(self, request: web.Request, claim: Claim) -> None:
         self.size = 0  # Unzipped, so far.
         self._request, self._connection = request, Connection.of(request)
-        self._claim, self._pace = claim, Pace(claim)
+        self._claim, self._progress = claim, Progress(claim)
         self._encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
         self._ready: deque[memoryview] = deque()
         self._unchecked: list[memoryview] = []
@@ -75,10 +75,10 @@ class Upload:
             if not (data := content.read_nowait(portion)) and not content.is_eof():
                 if not self._connection.read_on():
                     raise DamagedBodyError(_CUT_SHORT)
-                data = await self._pace.wait(content.read(portion))
+                data = await self._progress.wait(content.read(portion))
         except web.RequestPayloadError:
             raise DamagedBodyError(_CUT_SHORT) from None
-        self._pace.moved(len(data))
+        self._progress.moved(len(data))
         return data
 
     async def _unzip(self, portion: int) -> None:

@@ -23,7 +23,7 @@ from peerd.points.batch import Batch
 from peerd.points.schema import Schema
 from peerd.points.stream import Stream
 from peerd.runtime.address import TLS, UNIX, Address, unix_socket
-from peerd.runtime.budget import SWELLING, Budget, Claim, Pace
+from peerd.runtime.budget import SWELLING, Budget, Claim, Progress
 from peerd.runtime.ingest.channel import Channel, TlsChannel
 from peerd.runtime.ingest.faults import Faults
 from peerd.runtime.sockets import bound, cause, listen
@@ -147,14 +147,16 @@ class IngestServer:
         """Read until the stream ends or fails. False if the peer stops first."""
         try:
             with Claim(self._budget) as claim:
-                pace = Pace(claim)
+                progress = Progress(claim)
                 async with asyncio.timeout(limits.TOKEN_SECONDS) as proof_due:
                     while not stream.failure:
                         if stream.admitted and channel.established and proof_due.when() is not None:
                             proof_due.reschedule(None)
-                        if not (channel.ended or await pace.wait(self._readable(channel.socket)) or channel.has_data()):
+                        if not (
+                            channel.ended or await progress.wait(self._readable(channel.socket)) or channel.has_data()
+                        ):
                             return False
-                        if await self._take_turn(channel, stream, claim, pace):
+                        if await self._take_turn(channel, stream, claim, progress):
                             break
                         await claim.hold(stream.buffered)
         except TimeoutError:
@@ -173,7 +175,7 @@ class IngestServer:
             stream.fail(self._faults.note(error))
         return True
 
-    async def _take_turn(self, channel: Channel, stream: Stream, claim: Claim, pace: Pace) -> bool:
+    async def _take_turn(self, channel: Channel, stream: Stream, claim: Claim, progress: Progress) -> bool:
         """Read what has arrived, or a share of it. True once the sender has shut its side."""
         batches: Iterator[Batch] | None = None
         data: bytes | None = None
@@ -182,7 +184,7 @@ class IngestServer:
                 if batches is None:
                     data = channel.read(self._budget.portion)
                     batches = iter(()) if data is None else stream.feed(data) if data else stream.end()
-                    pace.moved(len(data or b""))
+                    progress.moved(len(data or b""))
                     claim.note(stream.buffered + SWELLING * len(data or b""))
                 stopped_at = self._deliver(stream, batches)
                 await asyncio.sleep(0)  # With the lock held, so that one turn runs in each pass of the loop.
@@ -190,7 +192,7 @@ class IngestServer:
                 await channel.flush()
                 return data == b""
             if stopped_at.asks:  # A sender that asks and never reads waits here.
-                await pace.wait(channel.write(stream.encoded_receipt()))
+                await progress.wait(channel.write(stream.encoded_receipt()))
 
     def _deliver(self, stream: Stream, batches: Iterator[Batch]) -> Batch | None:
         """Pass batches on until one asks for a receipt or the turn is over, and return that one."""
