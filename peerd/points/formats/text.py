@@ -7,7 +7,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -24,6 +24,7 @@ from peerd.points.schema import Schema
 from peerd.points.values import MAYBE_GROUPED, MISSING, TWO_READINGS, formatted_number, is_marker, number
 
 _MOST_TOTALS = 4
+_CELL_BYTES = 64  # Of a short string and its place in a list.
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 _HTTP = re.compile(r"[A-Z-]+ \S+ HTTP/\d")
 _OTHER_SEPARATOR = Fault("values must be separated by commas, unless a header that names the fields comes first")
@@ -37,10 +38,10 @@ class TextReader:
         self.schema = schema
         self._lines = lines
         self._records = RecordReader(schema)
-        self._table = table or Table(dict(enumerate(range(schema.dim))), schema.dim)
+        self._table = table or _in_order(schema.dim)
         self._positional = table is None
         self._first = table is None  # Whether no line has come yet.
-        self._sample: list[str] | None = None  # The first good row under the last header.
+        self._sample: list[str] | None = None  # The first good row under the last header. With none, one cell.
         self._unusable: Fault | None = None  # Set by a header that lacks a field.
         self._waiting: list[str] = []  # From a line whose quote is still open.
         self._totals: list[Record] = []  # Rows that are totals unless a good row comes next.
@@ -49,7 +50,9 @@ class TextReader:
 
     @property
     def buffered(self) -> int:
-        return self._lines.buffered + sum(map(len, self._waiting))
+        """With what is kept of a header and its first row, which is a megabyte for the widest points."""
+        kept = len(self._sample or ()) + 2 * len(self._table.names)
+        return self._lines.buffered + sum(map(len, self._waiting)) + _CELL_BYTES * kept
 
     def feed(self, data: bytes) -> Iterator[Batch]:
         for text in self._lines.feed(data):
@@ -178,7 +181,7 @@ class TextReader:
                 yield from self._end_table()
                 return
         if cells and not isinstance(record.values, Fault):
-            self._sample, self._parted = self._sample or cells, False
+            self._sample, self._parted = self._sample or cells[: 1 if self._positional else None], False
             if _is_total(cells):
                 self._totals.append(record)
                 yield from self._release_totals(keep=_MOST_TOTALS)
@@ -258,6 +261,12 @@ class TextReader:
                 return None
             return _OTHER_HEADER
         return fault
+
+
+@cache
+def _in_order(dim: int) -> Table:
+    """Every sender shares it."""
+    return Table(dict(enumerate(range(dim))), dim)
 
 
 def _is_total(cells: list[str]) -> bool:
