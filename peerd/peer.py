@@ -33,7 +33,7 @@ from peerd.runtime import allocator, drift, sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.drift import Cluster
 from peerd.runtime.driver import STOPPED, Driver
-from peerd.runtime.events import Events, EventData
+from peerd.runtime.events import EventData, Events
 from peerd.runtime.history import History
 from peerd.runtime.http.guard import Guard
 from peerd.runtime.http.server import serve_http

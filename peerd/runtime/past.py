@@ -23,7 +23,7 @@ from peerd.core.snapshot import Snapshot, timestamp
 from peerd.errors import ConfigError, PeerdError
 from peerd.runtime.driver import Driver
 from peerd.runtime.durations import seconds
-from peerd.runtime.events import RECENT, Events, EventData
+from peerd.runtime.events import RECENT, EventData, Events
 from peerd.runtime.logs import log
 from peerd.runtime.storage.journal import Journal, Kind, Record, Uncreated
 from peerd.runtime.threads import Lane, in_thread
