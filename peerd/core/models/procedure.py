@@ -27,6 +27,9 @@ CELLS = 32  # Of a sample, for each centroid. A first model, or one on request, 
 UNIFORM_DRAWS = 256  # For each centroid. A model from a sample alone is then off by about a tenth of its radius.
 SPARE_WAVES = 8  # Beyond `refine`, while a step is longer than the radius. Each gains at least three digits.
 SEARCHES = 3  # In one rebuild, while the data keeps moving between the sample and the sums.
+# Of the radius. On still data, the first Lloyd step after a search was at most 0.13, over real and made-up sets. A
+# longer one shows that the data has moved since the sample, so that another optimum may be better.
+MOVED_ON = 0.17
 EXACT_VALUES = 512  # A thorough rebuild of a model with at most so many values rounds nothing.
 WIRE_ERROR = 0.02  # Of ε: how far rounding may move a centroid.
 WIDENING = 1.3  # The factor by which a reach grows that the sample put a little short.
@@ -56,6 +59,7 @@ class Outcome:
     wave: int | None  # The sums wave that a warm start can use.
     searched: bool
     settled: bool = True  # False if the data moved on before a search could catch up with it.
+    moved_on: bool = False  # The first Lloyd step was longer than a sample's blur explains.
 
     def model(self, known: Sequence[Model], builder: int, wall: float, reason: Reason, misfit: float) -> Model:
         """Its version, and any new ids, are above those of all the `known` models."""
@@ -129,7 +133,7 @@ def rebuild(plan: Plan, settings: Settings, rng: np.random.Generator) -> Procedu
             return None
         # The sample says nothing of peers that it missed, and little of windows that have since doubled.
         missed = sample.peers < outcome.peers or 2 * expected.points < outcome.sums[:, COUNT].sum()
-        if outcome.settled and not missed:
+        if outcome.settled and not (missed or outcome.moved_on):
             break
     return outcome
 
@@ -153,7 +157,7 @@ def _lloyd(
     exact = not parameters.searches or (plan.thorough and centers.size <= EXACT_VALUES)
     # One step is all that a mean needs, and the next wave would only measure the radius better.
     closeness = (VERY_CLOSE if exact else FAIRLY_CLOSE) if plan.thorough else CLOSE if parameters.searches else math.inf
-    outcome = None
+    outcome: Outcome | None = None
     for taken in range(1, allowed + SPARE_WAVES + 1):
         tolerance = 0.0 if exact and plan.thorough else WIRE_ERROR * epsilon
         question = SumsQuestion(plan.monitor, Packed.of(centers, tolerance), tolerance / 2, reach, plan.scale)
@@ -196,6 +200,7 @@ def _lloyd(
             wave if warm else None,
             searched,
             not surprised,
+            outcome.moved_on if outcome else step > MOVED_ON * profile.radius,
         )
         close = step <= closeness * epsilon
         if surprised or (sound and not crowded and (close or taken >= allowed)):

@@ -98,7 +98,7 @@ def play(seed):
     return poor(history.net.model(), history.net.points())
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 268])  # In the last, the data moves between a sample and its sums.
 def test_after_any_history_a_steady_window_gets_a_good_model(seed):
     assert play(seed) is None
 
