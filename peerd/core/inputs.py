@@ -6,7 +6,7 @@ from typing import Any
 
 from peerd.core.news.messages import Told
 from peerd.core.questions.question import Question
-from peerd.numerics import Floats, Rows
+from peerd.numerics import Rows
 from peerd.numerics.sources import Report, Source
 from peerd.wire.messages import Message
 
@@ -85,15 +85,10 @@ class ClockSet:
 
 @dataclass(frozen=True, slots=True)
 class Restore:
-    """A checkpoint, given before any other input.
+    """A checkpoint, given before any other input. The driver has put its points in the node's window by then."""
 
-    `rows` are in the user's units, oldest first. `ages` gives (number of rows, their age) for consecutive runs of them.
-    """
-
-    rows: Floats
-    ages: Sequence[tuple[int, float]]
     monitors: Mapping[str, Any]  # What each monitor saved, by its name.
-    dropped: int = 0  # Saved rows that are not among `rows`.
+    dropped: int = 0  # Saved rows that are not in the window.
     sources: Sequence[Source] = ()  # Each `last_heard` counts from now.
 
 

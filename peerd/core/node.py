@@ -229,10 +229,7 @@ class Node:
         self.board.window_changed()
 
     def _restore(self, saved: inputs.Restore) -> None:
-        now, rows = self._context.now, saved.rows
-        for count, age in saved.ages:
-            self.window.add(rows[:count], now - age)
-            rows = rows[count:]
+        now = self._context.now
         if ages := self.window.ages(now):
             self._pulse.last = now - max(ages[-1][1], 0)
         self.window.sources.restore(saved.sources, now)

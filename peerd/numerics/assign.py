@@ -35,10 +35,10 @@ class Centroids:
     def __init__(
         self, centers: Floats, slack: float = 0.0, reach: float | None = None, scale: Floats | None = None
     ) -> None:
-        self.centers, self.slack, self.reach = centers, slack, reach
+        self.centers, self.reach = centers, reach
         self.shape = (len(centers) + (reach is not None), centers.shape[1] + 3)  # Of a table of sums.
         self._k, self._dim = centers.shape
-        self._scale = scale
+        self._slack, self._scale = slack, scale
         self._wide = Adder(centers, reach)
         self._has_slack = slack > FLOAT32_LENGTHS[0] and (reach or 0) < FLOAT32_LENGTHS[1]
         self.chunk = chunk_rows(self._k + self._dim)  # How many points are best taken at once.
@@ -86,12 +86,12 @@ class Centroids:
     def _tables(self, points: Rows, runs: int, weights: Floats | None) -> Rows:
         """Half of the slack is for rounding the points and the centroids, and half for adding up."""
         quick = self._has_slack and points.size >= FEW_VALUES
-        if quick and self._frame.usable and self._frame.error(points) <= self.slack / 2:
+        if quick and self._frame.usable and self._frame.error(points) <= self._slack / 2:
             with np.errstate(over="ignore", invalid="ignore"):  # What overflows fails the test.
                 converted = self._frame.convert(points)
                 labels = self._label(points, converted)
                 tables = self._narrow.add_up(converted, labels, runs, weights)
-                if (FLOAT32_ERROR * tables[..., DISTANCE] <= self.slack / 2 * tables[..., COUNT]).all():
+                if (FLOAT32_ERROR * tables[..., DISTANCE] <= self._slack / 2 * tables[..., COUNT]).all():
                     return tables
         else:
             labels = self._label(points)
@@ -105,7 +105,7 @@ class Centroids:
     def _frame(self) -> Float32Frame:
         if self._k > 1:
             return self._labeller.frame
-        far = 4 * ROUNDING * np.linalg.norm(self.centers) > self.slack
+        far = 4 * ROUNDING * np.linalg.norm(self.centers) > self._slack
         return Float32Frame(self.centers, self._scale, self.centers[0] if far else None)
 
     @cached_property

@@ -37,12 +37,12 @@ class Statistic(ABC):
 
 
 class ClusterSums(Statistic):
-    """The table of sums that `adding` describes, over the points divided by `scale`."""
+    """The table of sums that `adding` describes."""
 
-    def __init__(self, centroids: Centroids, scale: Floats | None) -> None:
+    def __init__(self, centroids: Centroids) -> None:
         k, dim = centroids.centers.shape
         super().__init__(centroids.shape, (k + 16) * (dim + 4), centroids.chunk)
-        self._centroids = Centroids(centroids.centers, centroids.slack, centroids.reach, scale)
+        self._centroids = centroids
 
     def sums(self, points: Rows, runs: int) -> Rows:
         return self._centroids.tables(points, runs)

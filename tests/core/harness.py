@@ -97,6 +97,18 @@ class Cluster(Network):
         self.run(0.5)
 
 
+class Checkpoint:
+    def __init__(self, node, now):
+        self._rows, self._ages, self._saved = node.window.recent(len(node.window)), node.window.ages(now), node.save()
+
+    def restore(self, net, host):
+        rows = self._rows
+        for count, age in self._ages:
+            host.node.window.add(rows[:count], net.now - age)
+            rows = rows[count:]
+        net.tell(host, inputs.Restore(self._saved))
+
+
 def distances(points, centers):
     return np.stack([np.linalg.norm(points - center, axis=1) for center in centers], axis=1)
 

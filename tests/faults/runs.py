@@ -24,6 +24,7 @@ from peerd.core.settings import Settings
 from peerd.model import Parameters
 from peerd.sim.network import End, Host
 from tests.core.drift.support import baseline_of
+from tests.core.harness import Checkpoint
 from tests.faults.checks import CheckedNetwork, Violation
 
 T = TypeVar("T")
@@ -68,7 +69,7 @@ class FaultRun:
         self._calm_at = 0.0
         self._dim = self._pick([1, 2, 3])
         self._centers = rng.normal(0, 10, (3, self._dim))
-        self._checkpoints: dict[str, inputs.Restore] = {}
+        self._checkpoints: dict[str, Checkpoint] = {}
         self._needed: set[str | None] = set()  # Addresses named in settings. Their peers always come back there.
         self._watches_drift = seed % 2 == 1
         self._machines = self._plan()
@@ -181,11 +182,11 @@ class FaultRun:
 
     # The data and the operator
 
-    def _start(self, settings: Settings, saved: inputs.Restore | None) -> None:
+    def _start(self, settings: Settings, saved: Checkpoint | None) -> None:
         self.network.silent.discard(settings.address or "")
         host = self.network.add(settings)
         if saved:
-            self.network.tell(host, saved)
+            saved.restore(self.network, host)
         elif self._rng.random() < 0.85:
             self._feed(host)
 
@@ -218,9 +219,7 @@ class FaultRun:
 
     def _save(self) -> None:
         for host in self.network.hosts:
-            window = host.node.window
-            ages = window.ages(self.network.now)
-            self._checkpoints[host.name] = inputs.Restore(window.recent(len(window)), ages, host.node.save())
+            self._checkpoints[host.name] = Checkpoint(host.node, self.network.now)
 
     # The faults
 

@@ -14,7 +14,8 @@ def test_window_and_its_statistics_agree_with_a_plain_list(seed):
     capacity, max_age = int(rng.integers(1, 300)), [None, 5.0][seed % 2]
     window, centers = Window(capacity, 2, max_age), rng.normal(size=(3, 2))
     centroids = Centroids(centers, reach=[None, 2.0][seed % 3 == 0])
-    statistics, kept, now = WindowStatistics(window, ClusterSums(centroids, np.array([2.0, 1.0]))), [], 0.0
+    scaling = Centroids(centers, reach=centroids.reach, scale=np.array([2.0, 1.0]))
+    statistics, kept, now = WindowStatistics(window, ClusterSums(scaling)), [], 0.0
     for _ in range(60):
         now += rng.choice([0.25, 1.0, 6.0], p=[0.6, 0.35, 0.05])
         rows = rng.normal(size=(rng.choice([1, 7, 90, 700]), 2))
@@ -54,7 +55,7 @@ def test_sums_of_float32_points_stay_within_their_slack(dim, unit, origin, wild,
     window = Window(10_000, dim)
     window.add(points, 0)
     window.add(points[:3000], 0)
-    found = WindowStatistics(window, ClusterSums(Centroids(centers, slack * unit), None)).update().run()
+    found = WindowStatistics(window, ClusterSums(Centroids(centers, slack * unit))).update().run()
     truth = Centroids(centers).sums(window.recent(10_000))
     allowed = slack * unit * truth[:, COUNT] + 1e-12 * truth[:, DISTANCE]
     assert np.array_equal(found[:, COUNT], truth[:, COUNT])
@@ -66,7 +67,7 @@ def test_points_that_arrive_during_an_update_are_right_in_the_next():
     rng = np.random.default_rng(0)
     window = Window(500, 1)
     window.add(rng.normal(size=(400, 1)), 0)
-    statistics = WindowStatistics(window, ClusterSums(Centroids(np.zeros((1, 1))), None))
+    statistics = WindowStatistics(window, ClusterSums(Centroids(np.zeros((1, 1)))))
     update = statistics.update()
     window.add(rng.normal(50, 1, size=(250, 1)), 1)
     update.run()
@@ -113,7 +114,7 @@ def test_one_pass_serves_several_statistics_side_by_side():
             return super().sums(points, runs)
 
     models = [Centroids(rng.normal(size=(k, 300))) for k in (1, 40)]
-    statistics = [WindowStatistics(window, Noted(each, None)) for each in models]
+    statistics = [WindowStatistics(window, Noted(each)) for each in models]
     for count in (2500, 3000):  # The second goes round the end of the ring.
         window.add(rng.normal(size=(count, 300)), 0)
         seen.clear()

@@ -235,7 +235,7 @@ class ModelMonitor(Monitor):
             self._context.effects.append(ModelInstalled(self.name, model, self.model))
         self.model, self._opinion, self._told = model, "fitting", "fitting"
         self._watchdog.defer()
-        self._use(rule, ClusterSums(Centroids(model.centers, SUM_SLACK * model.epsilon, model.reach), model.scale))
+        self._use(rule, ClusterSums(Centroids(model.centers, SUM_SLACK * model.epsilon, model.reach, model.scale)))
 
     def _start_child(self, ledger: Ledger) -> None:
         position = self._position

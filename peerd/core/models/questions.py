@@ -210,7 +210,7 @@ class ProfileQuestion(Question[Sums], frozen=True, tag=5):
 def _sum(
     local: Local, centers: Floats, reach: float | None, scale: Floats | None, done: Callable[[Floats], None]
 ) -> None:
-    points, statistic = local.window.unordered(), ClusterSums(Centroids(centers, reach=reach), scale)
+    points, statistic = local.window.unordered(), ClusterSums(Centroids(centers, reach=reach, scale=scale))
     local.context.compute(len(points) * statistic.work, lambda: statistic.total(points), done)
 
 

@@ -200,7 +200,8 @@ class ThresholdMonitor(Monitor):
             scale = as_scale(limit.scale)
             zone = _Ball((1, self._window.dim + 1), limit.threshold)
             rule = Symmetric(self._context, self._tree, self.number, zone, self.watch.alpha, rounding=0, votes=False)
-            statistic = ClusterSums(Centroids(np.asarray(scaled(np.array([limit.reference]), scale), float)), scale)
+            reference = np.asarray(scaled(np.array([limit.reference]), scale), float)
+            statistic = ClusterSums(Centroids(reference, scale=scale))
         self._use(rule, statistic)
         self._seen = None
         self._set(None)

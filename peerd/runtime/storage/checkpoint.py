@@ -177,7 +177,7 @@ class Checkpoints:
         if dropped:
             log.warning("%d points of the checkpoint are outside the bounds, and are left out", dropped)
         self._intake.restore(intake, arrivals)
-        return Restore(window.recent(0), (), monitors, dropped, sources=saved.sources())
+        return Restore(monitors, dropped, saved.sources())
 
     def _within_bounds(self, piece: archive.Piece) -> archive.Piece:
         """Without the points that today's bounds would have rejected."""

@@ -116,7 +116,7 @@ def restart(net, host, keep_state, **changes):
     if host.alive:
         net.kill(host)
     again = net.add(replace(host.node.settings, **changes))
-    net.tell(again, inputs.Restore(np.empty((0, 2)), [], saved))
+    net.tell(again, inputs.Restore(saved))
     net.run(70)
     assert {view.peers for view in net.views()} == {len(net.hosts)}
     return again

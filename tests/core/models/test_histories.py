@@ -5,8 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from peerd.core import inputs
-from tests.core.harness import Cluster, blobs, distances, grid
+from tests.core.harness import Checkpoint, Cluster, blobs, distances, grid
 from tests.faults.checks import poor
 
 
@@ -75,7 +74,7 @@ class History:
         net.kill(old)
         host = net.add(node.settings)
         if self.rng.random() < 0.7:
-            net.tell(host, inputs.Restore(node.window.recent(self.window), node.window.ages(net.now), node.save()))
+            Checkpoint(node, net.now).restore(net, host)
         net.run(self.rng.uniform(0, 3))
 
     def trickle(self):

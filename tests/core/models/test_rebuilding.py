@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from peerd.core import inputs
 from peerd.core.models.messages import KMEANS
 from peerd.core.models.questions import REBUILDS
-from tests.core.harness import Cluster, blobs, cost, distances, grid, mean_error, settings
+from tests.core.harness import Checkpoint, Cluster, blobs, cost, distances, grid, mean_error, settings
 
 RADIUS = np.sqrt(np.pi / 2)  # The mean distance from the centre of a unit Gaussian in the plane.
 
@@ -170,7 +170,7 @@ def restart(net, index):
     net.kill(net.hosts[index])
     host = net.add(old.settings)
     net.hosts.insert(index, net.hosts.pop())
-    net.tell(host, inputs.Restore(old.window.recent(len(old.window)), old.window.ages(net.now), old.save()))
+    Checkpoint(old, net.now).restore(net, host)
     return host
 
 

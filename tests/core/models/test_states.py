@@ -7,7 +7,7 @@ import pytest
 
 from peerd import limits
 from peerd.core import effects, inputs
-from tests.core.harness import Cluster, blobs, distances, grid
+from tests.core.harness import Checkpoint, Cluster, blobs, distances, grid
 from tests.core.tree.harness import Site
 
 
@@ -183,6 +183,6 @@ def test_the_models_count_follows_a_window_that_shrank_over_a_restart(index):
     old = net.hosts[index].node
     net.kill(net.hosts[index])
     host = net.add(replace(old.settings, window=1500, join=("p0:1", "p1:1")))
-    net.tell(host, inputs.Restore(old.window.recent(2000), old.window.ages(net.now), old.save()))
+    Checkpoint(old, net.now).restore(net, host)
     net.settle()
     assert (net.model().points, net.model("mean").points) == (3500, 3500)
