@@ -250,7 +250,7 @@ def measure(name, arguments, pool, stack):
         bold(f"{peak:.0f}", peak > MOST_MB),
         bold(f"{slowest:.2f}", slowest > MOST_SECONDS),
         bold(f"{spent:.2f}", spent > MOST_SECONDS),
-        bold(f"{codes[200]} of {codes.total()}, {waited:.1f} s", set(codes) != {200}),
+        bold(f"{codes[200]} of {codes.total()}, {codes[503]} refused, {waited:.1f} s", set(codes) != {200}),
         bold("" if largest is None else largest, largest not in (None, 200)),
         bold("lost" if peer.log("left") else "kept", bool(peer.log("left"))),
     )

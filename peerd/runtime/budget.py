@@ -34,8 +34,8 @@ class Budget:
 
     @property
     def portion(self) -> int:
-        """How many bytes to take on in one step. Even with their swelling, they leave most of the free room."""
-        return min(max(self.free // (4 * SWELLING), LEAST_PORTION), MOST_PORTION)
+        """How many bytes to take on in one step. Even with their swelling, they leave half of the free room."""
+        return min(max(self.free // (2 * SWELLING), LEAST_PORTION), MOST_PORTION)
 
     def _admit(self, claim: "Claim") -> bool:
         if claim.size <= max(self.free, SMALL_BYTES) or claim is self._exempt:
