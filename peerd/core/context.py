@@ -1,5 +1,6 @@
 """What the parts of one node share: the settings, the time, the random numbers, and the effects gathered so far."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -20,7 +21,8 @@ class Context:
         self.rng = rng
         self.id = int(rng.integers(limits.MAX_COUNT))
         self.effects: list[Effect] = []
-        self._jobs: dict[int, Callable[[Any], None]] = {}
+        self._jobs: dict[int, tuple[Callable[[Any], None], Lane]] = {}
+        self._bulky: deque[Callable[[], None]] = deque()
         self._next_job = 0
 
     @property
@@ -37,8 +39,24 @@ class Context:
             then(run())
             return
         self._next_job += 1
-        self._jobs[self._next_job] = then
+        self._jobs[self._next_job] = then, lane
         self.effects.append(RunJob(self._next_job, run, lane))
 
+    def when_free(self, values: int, start: Callable[[], None]) -> None:
+        """Call `start`, which copies so many values for a job in the search lane. Many wait until that lane is free.
+
+        Otherwise every job in its queue would hold a copy of the window.
+        """
+        if values <= limits.INLINE_WORK:
+            start()
+        else:
+            self._bulky.append(start)
+            self._start_bulky()
+
     def job_done(self, job: int, result: object) -> None:
-        self._jobs.pop(job)(result)
+        self._jobs.pop(job)[0](result)
+        self._start_bulky()
+
+    def _start_bulky(self) -> None:
+        while self._bulky and all(lane != "search" for _, lane in self._jobs.values()):
+            self._bulky.popleft()()

@@ -12,7 +12,7 @@ from peerd.core.drift.baseline import RINGS, Layout
 from peerd.core.drift.features import CLIP
 from peerd.core.drift.making import Counts
 from peerd.core.drift.questions import BULKY_WAVES
-from peerd.core.drift.sites import Labelled
+from peerd.core.drift.sites import Labelled, on_copy
 from peerd.core.local import Local
 from peerd.core.questions.question import Answers, Question
 from peerd.errors import ProtocolError
@@ -73,14 +73,12 @@ class CountQuestion(Question[Counted], frozen=True, tag=14):
             raise ProtocolError("the baseline that it is making does not fit the fields")
 
     def answer(self, local: Local, done: Callable[[Counted | None], None]) -> None:
-        window = Labelled(local.window)
-
-        def run() -> Counted:
+        def run(window: Labelled) -> Counted:
             left = ~making.sampled(window.start, len(window.points), self.share)
             sites = ((label, rows[left[rows]]) for label, rows in window.sites())
             return Counted(making.count(self.layout, self.cells, window.points, sites))
 
-        local.context.compute(np.inf, run, done, "search")
+        on_copy(local, np.inf, run, done)
 
     def check(self, local: Local, answer: Counted) -> None:
         blocks = expect(answer.counts.blocks, making.BLOCKS, self.layout.features + 1)

@@ -9,7 +9,7 @@ from msgspec import Meta
 from peerd import limits
 from peerd.core.drift import orders
 from peerd.core.drift.baseline import RINGS, Baseline
-from peerd.core.drift.sites import Label, Labelled, Site, leading
+from peerd.core.drift.sites import Label, Labelled, Site, leading, on_copy
 from peerd.core.drift.stacks import stacked
 from peerd.core.drift.watch import SiteWatch
 from peerd.core.drift.yardsticks import AgainstOthers, Moments
@@ -153,12 +153,12 @@ class MomentsQuestion(Question[Pooled], frozen=True, tag=10):
     result = Pooled
 
     def answer(self, local: Local, done: Callable[[Pooled | None], None]) -> None:
-        window, dim = Labelled(local.window), local.window.dim
+        dim = local.window.dim
 
-        def run() -> Pooled:
+        def run(window: Labelled) -> Pooled:
             return Pooled.of([Moments.of(sites) for _, sites in stacked(window.points, window.sites())], dim)
 
-        local.context.compute(32 * window.points.size, run, done, "search")
+        on_copy(local, 32, run, done)
 
     def check(self, local: Local, answer: Pooled) -> None:
         answer.moments(local.window.dim)
@@ -234,12 +234,12 @@ class ExamplesQuestion(Question[Examples], frozen=True, tag=12):
         else:
             done(Examples(()))
             return
-        window, name = Labelled(local.window), local.context.settings.name
+        name = local.context.settings.name
         # Among many dimensions the furthest points are mostly the usual oddities, so a drift narrows the choice.
         reading = None if self.live or self.cluster is not None else drift_monitor(local).reading
         narrows = reading and reading.drifting and not reading.scorer.baseline.layout.binned
 
-        def run() -> Examples:
+        def run(window: Labelled) -> Examples:
             cells, distances = locate(window.points)
             nearest, along = cells // rings, np.zeros(len(cells))
             if reading and narrows:
@@ -254,7 +254,7 @@ class ExamplesQuestion(Question[Examples], frozen=True, tag=12):
             columns = map(window.label, window.codes[rows]), distances[rows].tolist(), along[rows].tolist()
             return Examples(tuple(Example(name, *each) for each in zip(*columns, strict=True)))
 
-        local.context.compute(window.points.size * (len(ids) + 16), run, done, "search")
+        on_copy(local, len(ids) + 16, run, done)
 
     def merge(self, local: Local, wave: int, answers: Answers[Examples], done: Callable[[Examples], None]) -> None:
         examples = [example for answer in answers.values() for example in answer.examples]

@@ -1,19 +1,22 @@
 """A peer's sites. A site is a label with enough points, or else the rest of the window."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import numpy as np
 from msgspec import Meta
 
 from peerd import limits
+from peerd.core.local import Local
 from peerd.model import Count, Length
 from peerd.numerics import Indices, Rows
 from peerd.numerics.sources import REGULAR_RECORDS
 from peerd.numerics.window import Window
 from peerd.wire.messages import Number, Part, Text
 
+T = TypeVar("T")
 State = Literal["unusual", "rejecting", "silent", "gone", "usual"]
 STATES: tuple[State, ...] = "unusual", "rejecting", "silent", "gone", "usual"  # In the order in which they are listed.
 Label = Annotated[str, Meta(max_length=limits.MAX_LABEL_CHARS)]
@@ -43,6 +46,14 @@ class Site(Part, frozen=True):
     def score(self) -> float:
         """A site that sends nothing usable scores just enough to be listed after those whose points are unusual."""
         return self.look.score if self.state in ("unusual", "usual") else 1.0
+
+
+def on_copy(local: Local, steps: float, run: Callable[["Labelled"], T], done: Callable[[T], None]) -> None:
+    """Call `done(run(a copy of the window))`, where `run` takes so many arithmetic `steps` for each value."""
+    window, context = local.window, local.context
+    values = len(window) * window.dim
+    work = steps * max(values, 1)
+    context.when_free(values, lambda: context.compute(work, partial(run, Labelled(window)), done, "search"))
 
 
 def leading(sites: Iterable[Site], top: int) -> tuple[Site, ...]:

@@ -97,8 +97,11 @@ class SiteWatch:
 
     def _serve(self) -> None:
         if self._waiting and not self._served:
-            self._served, self._waiting = self._waiting, []
-            Run(self._context, None, self._look(), self._answer)
+            self._served, self._waiting, self._rested = self._waiting, [], math.inf
+            self._context.when_free(len(self._window) * self._window.dim, self._begin)
+
+    def _begin(self) -> None:
+        Run(self._context, None, self._look(), self._answer)
 
     def _answer(self) -> None:
         served, self._served = self._served, []
@@ -110,7 +113,7 @@ class SiteWatch:
         window, yardstick, before = Labelled(self._window), self._yardstick, self._tracked
         end, sources = window.start + len(window.points), len(self._window.sources)
         work = len(window.points) * yardstick.work + SITE_WORK * len(before) + 200 * sources
-        self._looked, self._rested = self._mark(), math.inf
+        self._looked = self._mark()
         seen: dict[str | None, Seen] = yield Job(work, partial(_see, window, yardstick, before))
         del window
 
