@@ -37,11 +37,11 @@ def embed(subjects: Sequence[int], count: int) -> NDArray[np.float32]:
 
 def server(name: str, join: str | None = None) -> peerd.Peer:
     # Across machines, listen on "0.0.0.0:7400" and give every server the same join list and key_file.
-    # k is above the number of topics, so that a new one can get a centroid of its own.
+    # k is above the number of usual topics, so that a new one can get a centroid of its own.
     config = peerd.Config(
         name=name,
         dim=DIM,
-        k=8,
+        k=len(USUAL) + 1,
         normalize=True,
         window=WINDOW,
         listen="127.0.0.1:0",

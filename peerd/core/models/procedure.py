@@ -30,6 +30,7 @@ SEARCHES = 3  # In one rebuild, while the data keeps moving between the sample a
 # Of the radius. On still data, the first Lloyd step after a search was at most 0.13, over real and made-up sets. A
 # longer one shows that the data has moved since the sample, so that another optimum may be better.
 MOVED_ON = 0.17
+NO_RADIUS = 1e-6  # Of a Lloyd step. The estimate of the radius after it is off by up to a hundredth of this.
 EXACT_VALUES = 512  # A thorough rebuild of a model with at most so many values rounds nothing.
 WIRE_ERROR = 0.02  # Of ε: how far rounding may move a centroid.
 WIDENING = 1.3  # The factor by which a reach grows that the sample put a little short.
@@ -179,6 +180,11 @@ def _lloyd(
         table, step = moved(before, centers - asked), step_size(before[:k])
         # After a step longer than the radius, the radius is an estimate from a difference of large numbers.
         sound = step <= 0.5 * profile.radius or not (centers - asked)[held].any()
+        # With every point on a centroid no search can do better, though rounding may have split a point in the sample.
+        perfect = searched and not profile.outliers and profile.radius <= NO_RADIUS * step
+        if perfect and not held.all():
+            centers, k = centers[held], int(held.sum())
+            continue
         crowded = profile.outliers > parameters.outliers * profile.points
         if searched:
             assert expected
@@ -187,7 +193,7 @@ def _lloyd(
             surprised |= taken == 1 and jumped(profile, steps(before[:k]), 2 * error + 0.1 * epsilon)
         else:
             surprised = k < parameters.k or bool(expected and reshaped(expected, profile, parameters.outliers))
-        surprised = parameters.searches and (surprised or not held.all())
+        surprised = parameters.searches and not perfect and (surprised or not held.all())
         rows = np.append(held, np.ones(len(table) - k, bool))
         warm = held.all() and settings.refine > 0
         outcome = Outcome(
@@ -200,7 +206,7 @@ def _lloyd(
             wave if warm else None,
             searched,
             not surprised,
-            outcome.moved_on if outcome else step > MOVED_ON * profile.radius,
+            outcome.moved_on if outcome else step > MOVED_ON * profile.radius and not perfect,
         )
         close = step <= closeness * epsilon
         if surprised or (sound and not crowded and (close or taken >= allowed)):

@@ -66,6 +66,7 @@ def test_fewer_distinct_points_than_k(distinct, options):
         net.fill(lambda _, count, points=points: blobs(rng, points, count, spread=0))
         net.settle()
         assert_finds(net, points, 1e-15)
+    assert len(net.installs(net.hosts[0], "kmeans")) == 3
 
 
 def test_points_that_differ_in_their_last_bit_cause_no_storm(options):
