@@ -19,6 +19,8 @@ if __name__ == "__main__":
         ["ingest"],
         ["feed"],
         ["formats"],
+        ["features"],
+        ["routes"],
         ["crowd"],
         ["rebuild"],
     ):

@@ -181,7 +181,9 @@ def _refined(cells: Cells, rows: Indices, labels: Indices) -> Cells:
     merged = _merged(cells, rows, labels)
     if cells.centers.shape[1] < MANY_DIMENSIONS or len(merged.weights) > MOST_REFINED:
         return merged
-    return _merged(cells, rows, Centroids(merged.centers).nearest(cells.centers)[0][rows])
+    labels = Centroids(merged.centers).nearest(cells.centers)[0][rows]
+    del merged  # In many dimensions it is large.
+    return _merged(cells, rows, labels)
 
 
 def _merged(cells: Cells, rows: Indices, labels: Indices) -> Cells:
@@ -202,7 +204,8 @@ def _merged(cells: Cells, rows: Indices, labels: Indices) -> Cells:
         squares[present] += np.add.reduceat(shares[part] * spreads, starts)
         offsets *= shares[part, None]
         shift[present] += np.add.reduceat(offsets, starts)
-    return Cells(centers + shift, totals, np.sqrt(np.maximum(squares - squared_norms(shift), 0)))
+    centers += shift
+    return Cells(centers, totals, np.sqrt(np.maximum(squares - squared_norms(shift), 0)))
 
 
 def _offsets(points: Rows, rows: Indices, centers: Floats, labels: Indices) -> Offsets:
