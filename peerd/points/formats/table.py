@@ -56,6 +56,8 @@ class Table:
         count = schema.dim
         mark = self.marks[:1] or ("" if self.separator == ";" else ".")
         text, fields = "\n".join(lines), [self.columns[index] for index in range(count) if index in self.columns]
+        if '"' in text and self.separator != SPACES and (bare := _unquoted(text, self.separator)) is not None:
+            lines, text = bare.split("\n"), bare
         first = self.width - count  # Most tables have their fields last, and then those need not be cut into cells.
         last = len(fields) == count and (count >= _WIDE or not first) and min(fields) == first
         if last and self.separator not in (SPACES, mark) and not schema.hold and '"' not in text:
@@ -120,6 +122,19 @@ def _plain(lines: list[str], text: str) -> list[str]:
     if not any(mark in text for mark in "\0\ufeff[{"):
         return lines
     return ["" if "\0" in line or line.lstrip().startswith(("\ufeff", "[", "{")) else line for line in lines]
+
+
+def _unquoted(text: str, separator: str) -> str | None:
+    """None unless each pair of quotes stands around a whole cell that could do without them.
+
+    >>> [_unquoted(text, ";") for text in ('"a";1\\n2;"b"', '"a;b";1', 'a"b";1', '"a""b";1', '"a;1')]
+    ['a;1\\n2;b', None, None, None, None]
+    """
+    parts = text.split('"')
+    quoted, outline = "".join(parts[1::2]), '"'.join(parts[::2]).replace("\n", separator)
+    outline, cells = separator + outline + separator, (len(parts) - 1) / 2
+    whole = outline.count(separator + '"') == outline.count('"' + separator) == cells
+    return "".join(parts) if whole and separator not in quoted and "\n" not in quoted else None
 
 
 def _split_quoted(lines: list[str], separator: str) -> Sequence[list[str] | None]:
