@@ -211,7 +211,7 @@ def _agreement(statuses: Sequence[Status]) -> object:
 
 
 def _be_a_member() -> None:
-    from peerd.peer import serve  # The demo itself needs no server.
+    from peerd.daemon import serve  # The demo itself needs no server.
 
     def started(peer: "Peer") -> None:
         threading.Thread(target=stop_with_the_demo, daemon=True).start()

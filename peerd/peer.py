@@ -1,15 +1,12 @@
-"""One peer, on the caller's event loop. `peerd run` is a `Peer` in a process of its own."""
+"""One peer, on the caller's event loop."""
 
 import asyncio
-import gc
 import os
-import signal
 import socket
-import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import msgspec
@@ -29,7 +26,7 @@ from peerd.points.checks import check
 from peerd.points.formats import arrays
 from peerd.points.intake import Intake
 from peerd.points.receipts import Count, Receipt
-from peerd.runtime import allocator, drift, sockets, status
+from peerd.runtime import drift, sockets, status
 from peerd.runtime.address import Address
 from peerd.runtime.drift import Cluster
 from peerd.runtime.driver import STOPPED, Driver
@@ -41,7 +38,6 @@ from peerd.runtime.ingest.mqtt import Mqtt, identity
 from peerd.runtime.ingest.server import IngestServer
 from peerd.runtime.links.tls import read_keys
 from peerd.runtime.logs import log
-from peerd.runtime.microclusters import compiler
 from peerd.runtime.microclusters.clusterer import Horizon, Microclusterer
 from peerd.runtime.notices.notifier import notify
 from peerd.runtime.notices.outbox import Outbox
@@ -64,10 +60,6 @@ from peerd.runtime.tokens import read_token
 
 if TYPE_CHECKING:
     from prometheus_client.registry import Collector
-
-# While a job runs Python on another thread, the event loop may wait this long for the GIL after every system call and
-# most NumPy calls. One request makes dozens of them, and Python's default is 5 ms.
-SWITCH_SECONDS = 0.001
 
 
 class Peer:
@@ -358,48 +350,3 @@ def _announce(service: Service) -> None:
         {door: address or "none" for door, address in addresses.items()}
     )
     log.info("%s is up: %s", name, places, extra={"details": {"type": "started", "name": name, "addresses": addresses}})
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    try:
-        import uvloop
-    except ImportError:  # Windows has none, and its default loop cannot watch a socket without reading it.
-        return asyncio.SelectorEventLoop()
-    return uvloop.new_event_loop()
-
-
-def _on_signals(stop: Callable[[], None]) -> None:
-    loop = asyncio.get_running_loop()
-
-    def handle(*_: object) -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(stop)
-
-    signal.signal(signal.SIGTERM, handle)
-    signal.signal(signal.SIGINT, handle)
-    # A closed terminal would end the process without its last checkpoint, unless it runs under `nohup`.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-        signal.signal(signal.SIGHUP, handle)
-
-
-def serve(config: Config, on_start: Callable[[Peer], None] | None = None) -> None:
-    """Gives this process to one peer, until a signal stops it."""
-
-    async def main() -> None:
-        peer = Peer(Config(**config.model_dump()))  # With every address spelt out, a port in use is an error.
-        _on_signals(peer.stop)
-        await peer.start()
-        if config.microclusters:
-            threading.Thread(target=compiler.load_and_freeze, name="peerd-worker", daemon=True).start()
-        if on_start:
-            on_start(peer)
-        await peer.wait()
-
-    sockets.allow_descriptors()
-    allocator.fix_thresholds()
-    gc.freeze()  # The collector would pause the loop to go over the libraries' objects again and again.
-    sys.setswitchinterval(SWITCH_SECONDS)
-    with asyncio.Runner(loop_factory=_new_loop) as runner:
-        runner.run(main())
-    if config.microclusters:
-        os._exit(0)  # A usual exit would take LLVM apart under a thread that may still be loading kernels.

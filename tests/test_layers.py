@@ -10,7 +10,7 @@ import peerd
 PACKAGE = Path(peerd.__file__).parent
 LAYERS = [
     {"cli"},
-    {"peer", "client", "demo", "config", "calibrate"},
+    {"peer", "daemon", "client", "demo", "config", "calibrate"},
     {"runtime"},
     {"sim"},
     {"core"},

@@ -16,7 +16,7 @@ def command(options: Config) -> None:
     Each setting is also a variable (PEERD_KEY_FILE) and a key in the --config file (key_file). Lists are
     comma-separated, or @FILE. Times read 250ms, 2s, 10m, 1h or bare seconds.
     """
-    from peerd.peer import serve  # Help and a mistyped setting need not wait for the HTTP server to load.
+    from peerd.daemon import serve  # Help and a mistyped setting need not wait for the HTTP server to load.
 
     logs.configure(options.log_format, options.log_level)
     if unknown := unknown_variables():
