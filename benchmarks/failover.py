@@ -30,7 +30,7 @@ DEEPEST = 4
 WINDOW = 200
 PARTITION_SECONDS = 30
 # Loads the daemon and stops, so that all peers can be let go in one instant.
-HOLD = "import signal, peerd.cli.run, peerd.peer; signal.raise_signal(signal.SIGSTOP); peerd.cli.main()"
+HOLD = "import signal, peerd.cli.run, peerd.daemon; signal.raise_signal(signal.SIGSTOP); peerd.cli.main()"
 HELD = [sys.executable, "-c", HOLD]
 PARTS = ("start", "kill", "freeze", "rolling", "partition")
 
