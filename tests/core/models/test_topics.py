@@ -45,8 +45,8 @@ def test_a_new_topic_gets_a_centroid_and_a_new_id_within_two_windows(seed):
     assert apart.min() < 0.2
     number, fields = after.ids[apart.argmin()], net.hosts[3].node.settings.fields
     told = [event.describe(fields) for _, event in net.hosts[3].events]
-    (message,) = (each["message"] for each in told if number in each.get("added", ()))
-    assert number not in before.ids and f"new clusters: {number}" in message
+    (event,) = (each for each in told if number in each.get("added", ()))
+    assert number not in before.ids and f"new clusters: {', '.join(map(str, event['added']))}" in event["message"]
 
 
 def test_in_many_dimensions_large_cells_lead_a_search_to_cheaper_centroids(monkeypatch):
