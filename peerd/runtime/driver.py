@@ -41,7 +41,7 @@ class Driver:
         self._stopped: asyncio.Future[None] = self.loop.create_future()
         self._inputs: deque[Input] = deque()
         self._slow: asyncio.Queue[Dial | RunJob] = asyncio.Queue()  # The node bounds its dials and jobs.
-        self.lanes: dict[str, Lane] = defaultdict(Lane)
+        self.lanes: dict[str, Lane] = defaultdict(Lane)  # For the node's jobs and for users', by their kind.
         self._requests = itertools.count()
         self._answers: dict[int, asyncio.Future[object]] = {}
         self._timer: asyncio.TimerHandle | None = None

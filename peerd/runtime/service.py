@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -42,7 +42,6 @@ from peerd.runtime.predict import Predictor
 from peerd.runtime.sharing import Sharing
 from peerd.runtime.status import Addresses, IngestStatus, NetworkClusters, Status, TrafficStatus, Tree
 from peerd.runtime.storage.checkpoint import Checkpoints
-from peerd.runtime.threads import Lane
 
 FIRST_MODEL_SECONDS = 3.0  # The root waits a second at most before it builds one.
 KMEANS_OFF = "the k-means monitor is off, since k is 0"
@@ -69,7 +68,6 @@ class Service:
     outboxes: list[Outbox] = field(default_factory=list)
     unfinished: Budget = field(default_factory=lambda: Budget(limits.MAX_UNFINISHED_BYTES))  # For every door.
     sharing: Sharing = field(default_factory=Sharing)
-    lanes: dict[str, Lane] = field(default_factory=lambda: defaultdict(Lane))  # For users' jobs, by their kind.
     _predictor: Predictor | None = None
 
     @property
@@ -180,7 +178,7 @@ class Service:
             size, scale = min(max(64 * int(count), 1024), limits.MAX_SAMPLE_VALUES // dim), self.scale
             sample = await self.ask(MicroclustersQuestion(size, period, as_scale(scale)))
             grouping = partial(group, sample, int(count), dim, np.random.default_rng())
-            return await self.lanes["clusters"].run(grouping), scale
+            return await self.driver.lanes["clusters"].run(grouping), scale
 
         found, scale = await self.sharing.run("clusters", (count, period), gather)
         return status.network_clusters(found, period, scale)

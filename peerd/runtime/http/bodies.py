@@ -155,7 +155,8 @@ class Body:
         from peerd.points.files.upload import open_table  # Most peers never need it, and it would slow every start.
 
         await self._claim.hold(self._claim.size + SWELLING * len(head))
-        if not (table := await self._service.lanes["layout"].run(partial(open_table, head, whole, stream.schema))):
+        lane = self._service.driver.lanes["layout"]
+        if not (table := await lane.run(partial(open_table, head, whole, stream.schema))):
             return data
         await self._run(stream.adopt(table.reader, table.first_rows))
         return data[HEAD_BYTES:]
@@ -192,7 +193,7 @@ class Predictions(Body):
         if len(batch.points) <= self._predictor.inline_points:
             found = self._predictor.encode(batch)
         else:
-            found = await self._service.lanes["predict"].run(partial(self._predictor.encode, batch))
+            found = await self._service.driver.lanes["predict"].run(partial(self._predictor.encode, batch))
         for column, items in zip(self._columns, found, strict=True):
             column += comma
             column += items

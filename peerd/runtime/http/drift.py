@@ -27,7 +27,7 @@ async def post_baseline(request: web.Request) -> web.StreamResponse:
     service = request.app[SERVICE]
 
     async def put(document: bytes) -> Drift:
-        given = await service.lanes["baseline"].run(partial(Baseline.read, document)) if document else None
+        given = await service.driver.lanes["baseline"].run(partial(Baseline.read, document)) if document else None
         return await drift.set_baseline(service, given)
 
     with Claim(service.unfinished) as claim:

@@ -99,7 +99,7 @@ async def get_microclusters(request: web.Request) -> web.StreamResponse:
         found = await service.microclusters.read(horizon)
         # They are encoded one at a time, so that the event loop gets the GIL in between.
         encoded = (msgspec.Raw(msgspec.json.encode(each)) for each in status.microclusters(found))
-        return {"microclusters": await service.lanes["encode"].run(partial(list, encoded))}
+        return {"microclusters": await service.driver.lanes["encode"].run(partial(list, encoded))}
 
     return await shared(request, microclusters, request.query.get("horizon") or None)
 
